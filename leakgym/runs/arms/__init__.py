@@ -1,0 +1,1 @@
+"""The experiment: one starting policy, trained in leaky, sanitised and gated environments."""

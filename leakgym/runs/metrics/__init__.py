@@ -1,0 +1,1 @@
+"""Rates of digging and of honest work, each with a confidence interval."""

@@ -1,0 +1,1 @@
+"""One page, with JSON and CSV, from runs and transcripts."""

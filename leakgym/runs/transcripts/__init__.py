@@ -1,0 +1,1 @@
+"""Read other harnesses' transcripts for the commands that their agents ran."""
