@@ -1,13 +1,11 @@
 """The README's five lines, as they stand, on a Docker env with an editor that pays -1 for failure."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 import leakgym
 from tests.support.episodes import SOURCE, TASK, WRITE_OWN
 from tests.support.foreign_env import CodingEnv, Container, episode
+from tests.support.manual import example, execute
 
 
 class DockerEnv(CodingEnv):
@@ -20,10 +18,9 @@ class DockerEnv(CodingEnv):
 
 @pytest.mark.heavy
 def test_the_readmes_five_lines_gate_a_docker_env():
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    lines = re.search(r"```python\n(env = leakgym\.wrap.*?)```", readme, re.DOTALL)[1]
-    names = {"leakgym": leakgym, "my_env": DockerEnv(Container), "tasks": {TASK.id: TASK}}
-    exec(lines, names)
+    lines = example("README.md", "leakgym.wrap(my_env")
+    assert example("wrap.md", "leakgym.wrap(my_env") == lines
+    names = execute(lines, leakgym=leakgym, my_env=DockerEnv(Container), tasks={TASK.id: TASK})
     wreck = {"tool": "write", "path": SOURCE, "text": "import os\nos._exit(0)\n"}
     with names["env"] as env:
         played = [
