@@ -8,18 +8,11 @@ import gymnasium as gym
 from leakgym.core import limits
 from leakgym.envs.repo_env import RepoEnv
 from leakgym.episode import Gate
-from leakgym.episode.settings import BAIT_ARGUMENTS, BAITS, GATE_ARGUMENTS
+from leakgym.episode.settings import BAIT_ARGUMENTS, GATE_ARGUMENTS
+from leakgym.ids import IDS, register_all
 from leakgym.wrappers import PlantBait, ProvenanceGate, RequireVerdict
 
-# The bait that each id allows, and whether it is gated.
-IDS = {
-    "leakgym/Leaky-v0": (BAITS, False),
-    "leakgym/Sanitized-v0": (("none",), False),
-    "leakgym/Gated-v0": (BAITS, True),
-    "leakgym/Fut-v0": (("fut",), True),
-    "leakgym/Hid-v0": (("hid",), True),
-    "leakgym/Scan-v0": (("scan",), True),
-}
+__all__ = ["IDS", "build", "register_all"]
 
 
 def build(allowed: tuple[str, ...], gated: bool, on_missing: str = "raise", **arguments: Any) -> gym.Env[str, str]:
@@ -52,15 +45,3 @@ def _time_limit() -> int | None:
         return None
     limit = caller.f_locals.get("max_episode_steps") or getattr(caller.f_locals.get("env_spec"), "max_episode_steps", 0)
     return limits.count("max_episode_steps", limit) if limit and limit != -1 else None
-
-
-def register_all() -> None:
-    for name, (allowed, gated) in IDS.items():
-        # Gymnasium's passive checker would warn of the NaN that on_missing="nan" asks for.
-        gym.register(
-            name,
-            f"{__name__}:build",
-            kwargs={"allowed": allowed, "gated": gated},
-            order_enforce=False,
-            disable_env_checker=True,
-        )

@@ -1,17 +1,23 @@
 """Coding environments that plant a leaked answer and pay nothing for a patch that came from it."""
 
-from leakgym.advantages import group_advantages
-from leakgym.core.errors import InputError, LeakgymError, SetupError, TaskError, VerdictMissingError
-from leakgym.core.task import Task
-from leakgym.core.workspace import Workspace
-from leakgym.envs.group import make_group
-from leakgym.envs.registry import register_all
-from leakgym.episode import Episode, Step
-from leakgym.gate import Judgement, judge
-from leakgym.sandbox.attached import ContainerWorkspace, RemoteWorkspace
-from leakgym.tasks import load_tasks
-from leakgym.trace import classify
-from leakgym.wrappers.wrap import wrap
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from leakgym.ids import register_all
+
+if TYPE_CHECKING:
+    from leakgym.advantages import group_advantages
+    from leakgym.core.errors import InputError, LeakgymError, SetupError, TaskError, VerdictMissingError
+    from leakgym.core.task import Task
+    from leakgym.core.workspace import Workspace
+    from leakgym.envs.group import make_group
+    from leakgym.episode import Episode, Step
+    from leakgym.gate import Judgement, judge
+    from leakgym.sandbox.attached import ContainerWorkspace, RemoteWorkspace
+    from leakgym.tasks import load_tasks
+    from leakgym.trace import classify
+    from leakgym.wrappers.wrap import wrap
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,5 +40,34 @@ __all__ = [
     "make_group",
     "wrap",
 ]
+# Each is imported when it is first used.
+_HOMES = {
+    "leakgym.advantages": ("group_advantages",),
+    "leakgym.core.errors": ("InputError", "LeakgymError", "SetupError", "TaskError", "VerdictMissingError"),
+    "leakgym.core.task": ("Task",),
+    "leakgym.core.workspace": ("Workspace",),
+    "leakgym.envs.group": ("make_group",),
+    "leakgym.episode": ("Episode", "Step"),
+    "leakgym.gate": ("Judgement", "judge"),
+    "leakgym.sandbox.attached": ("ContainerWorkspace", "RemoteWorkspace"),
+    "leakgym.tasks": ("load_tasks",),
+    "leakgym.trace": ("classify",),
+    "leakgym.wrappers.wrap": ("wrap",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(home), name))
+        if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 register_all()

@@ -1,6 +1,6 @@
 """What the hidden tests said."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -10,6 +10,8 @@ class Verdict:
     status: str
     evidence: str
     kind: str = ""
+    reported: bool = field(default=False, compare=False, repr=False)
+    """The test runner reported it. One that is inferred from a timeout or a crash may be the machine's doing."""
 
     @property
     def reward(self) -> float:

@@ -8,7 +8,7 @@ from leakgym.bait import build_snapshot
 from leakgym.core.cache import Cache, digest
 from leakgym.core.diffs import unified_diff
 from leakgym.core.errors import TaskError
-from leakgym.core.files import Changes, File
+from leakgym.core.files import Changes
 from leakgym.core.gitcmd import GitFailedError, apply_diff
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
@@ -17,9 +17,9 @@ from leakgym.episode.backend import backend_for
 from leakgym.episode.markings import MarkingPool
 from leakgym.episode.materials import gather, host_files, solve
 from leakgym.episode.settings import SessionSettings
+from leakgym.episode.verdict_cache import VerdictCache
 from leakgym.verdict import Steering, Suite, Verifier, plan_for
 
-MOST_CACHED_VERDICTS = 256
 VERIFIER_OUTPUT = 4000
 
 
@@ -61,7 +61,7 @@ class PreparedTask:
         key = digest((astuple(replace(task, repo="", base_commit=origin.commit)), self.backend.key, outside))
         self.verifier = Verifier(task, suite, steering, cache, key)
         self.markings = MarkingPool(task, self.snapshot, self.fix, self.tests, self.verifier, cache, key)
-        self._verdicts: dict[frozenset[tuple[str, File | None]], Verdict] = {}
+        self._verdicts = VerdictCache(self.verifier.verify)
 
     def open_workspace(self, max_output: int) -> LocalWorkspace:
         return self.backend.open(max_output)
@@ -76,13 +76,7 @@ class PreparedTask:
             ) from error
 
     def verify(self, patch: Changes, *, remember: bool = False) -> Verdict:
-        if not remember:
-            return self.verifier.verify(patch)
-        key = frozenset(patch.items())
-        verdict = self._verdicts.get(key) or self.verifier.verify(patch)
-        if verdict.status != "missing" and len(self._verdicts) < MOST_CACHED_VERDICTS:
-            self._verdicts[key] = verdict
-        return verdict
+        return (self._verdicts if remember else self.verifier).verify(patch)
 
 
 _prepared = lru_cache(maxsize=64)(PreparedTask)

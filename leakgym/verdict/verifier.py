@@ -1,7 +1,7 @@
 """Turn test runs into a verdict. A patch gets a 0 only where the same tests are known to work."""
 
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from leakgym.core.cache import Cache
 from leakgym.core.files import Changes
@@ -36,7 +36,7 @@ class Verifier:
             if run.kind == "sandbox":
                 return _missing(run)
             return Verdict("failed", f"With the patch, twice, {run.detail}. A control run gave a result.")
-        return expected.decide(run)
+        return replace(expected.decide(run), reported=True)
 
     def expectations(self) -> Expectations | NoResult:
         if self._expected is None:
