@@ -1,0 +1,160 @@
+"""Go through files and folders, and account for everything in them."""
+
+import gzip
+import io
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+from leakgym.core.errors import InputError, LeakgymError
+from leakgym.runs.transcripts.following import follow
+from leakgym.runs.transcripts.formats import Log, log_of
+from leakgym.runs.transcripts.messages import as_message
+from leakgym.runs.transcripts.reading import Reading, Skipped
+from leakgym.runs.transcripts.values import first_text, inside
+from leakgym.tasks.sources import SUFFIXES, file_rows
+
+NO_TRANSCRIPT = "It is no transcript in a known format (Anthropic Messages, OpenAI, mini-swe-agent, Harbor)."
+MOST_NESTING = 3
+Found = tuple[str, Log | str]
+"""A place, and its log or the reason why it has none."""
+
+
+def read_transcripts(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, repo: str | None = None
+) -> Reading:
+    """Read files, and folders to any depth. What gives no transcript is listed in `skipped`.
+
+    Args:
+        paths: JSON, JSON Lines or Parquet files, gzipped or not, or folders of them.
+        repo: Where the agents found their repository. By default it is the folder that a transcript names, or else
+            any of `/workspace`, `/testbed`, `/repo` and `/app`.
+    """
+    if repo is not None and not repo.startswith("/"):
+        raise InputError(f"repo must be the absolute path that the agents saw, such as /testbed, not {repo!r}.")
+    given = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if absent := [path for path in given if not path.exists()]:
+        raise InputError(f"{absent[0]} does not exist. Give a transcript file, or a folder of them.")
+    reading, places = Reading(), set[str]()
+    for place, log in chain.from_iterable(_in_folder(path) if path.is_dir() else _in_file(path) for path in given):
+        if isinstance(log, str):
+            reading.skipped.append(Skipped(place, log))
+        elif (real := os.path.abspath(place)) not in places:  # a file may be given beside its folder
+            places.add(real)
+            reading.transcripts.append(follow(log, place, repo))
+    return reading
+
+
+def _in_folder(folder: Path) -> Iterator[Found]:
+    errors: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=errors.append):
+        folders[:] = sorted(set(folders) - {".git"})
+        if Path(parent).name == "agent" and "trajectory.json" in names:
+            folders.clear()
+            yield from _harbor_trial(Path(parent))
+            continue
+        links = (path for name in folders if (path := Path(parent, name)).is_symlink())
+        yield from ((str(link), "It is a link to a folder. Give it by name to read it.") for link in links)
+        for path in (Path(parent, name) for name in sorted(names)):
+            is_data = path.name.lower().endswith((*SUFFIXES, ".traj")) and path.is_file()
+            yield from _in_file(path) if is_data else [(str(path), "It is not a JSON, JSON Lines or Parquet file.")]
+    yield from ((str(error.filename), f"It cannot be read: {error.strerror}.") for error in errors)
+
+
+def _harbor_trial(folder: Path) -> Iterator[Found]:
+    """A trial is one episode, though it may hold continuations, subagents and the agent's own log of the same steps."""
+    main, logs = folder / "trajectory.json", list[Log]()
+    parts = [main, *sorted(folder.glob("trajectory.*.json"))]
+    for place, log in chain.from_iterable(map(_in_file, parts)):
+        if isinstance(log, Log):
+            logs.append(log)
+        else:
+            yield place, log
+    if logs:
+        results = (inside(value) for _, value in _values(folder.parent / "result.json"))
+        task = first_text(next(results, {}), "task_name") or logs[0].task_id
+        yield str(main), replace(logs[0], task_id=task, calls=[call for log in logs for call in log.calls])
+    others = sorted(path for path in folder.rglob("*") if path not in parts and not path.is_dir())
+    yield from ((str(path), "Its trial was read from trajectory.json.") for path in others)
+
+
+def _in_file(path: Path) -> Iterator[Found]:
+    """Messages that stand alone, one on each line, make up one transcript."""
+    loose, others, is_empty = list[object](), list[str](), True
+    for place, value in _values(path):
+        is_empty = False
+        if isinstance(value, Exception):
+            yield place, str(value)
+        elif as_message(value) and not inside(value).get("messages"):
+            loose.append(value)
+        elif found := list(_logs(value, place, MOST_NESTING)):
+            yield from found
+        else:
+            others.append(place)
+    if log := log_of(loose):
+        yield str(path), log
+    if len(others) > 1:
+        kind = "no message" if log else "no transcript in a known format"
+        yield others[0], f"It and {len(others) - 1} more lines of the file hold {kind}."
+    elif others or is_empty:
+        yield (others[0], NO_TRANSCRIPT) if others else (str(path), "It is empty.")
+
+
+def _logs(value: object, place: str, depth: int) -> Iterator[Found]:
+    """One transcript, or those in a list or an object of them."""
+    try:
+        log = log_of(value)
+    except InputError as error:
+        yield place, str(error)
+        return
+    if log:
+        yield place, log
+    elif depth and isinstance(value, list | Mapping):
+        items = value.items() if isinstance(value, Mapping) else enumerate(value, 1)
+        inner = {f"{place}, item {key!s:.200}": item for key, item in items if isinstance(item, list | Mapping)}
+        found = {name: list(_logs(item, name, depth - 1)) for name, item in inner.items()}
+        if any(found.values()):
+            yield from chain.from_iterable(logs or [(name, NO_TRANSCRIPT)] for name, logs in found.items())
+
+
+def _values(path: Path) -> Iterator[tuple[str, object]]:
+    """Each JSON value of a file, or the error that stands in its place."""
+    try:
+        with path.open("rb") as file:
+            if file.peek(4).startswith(b"PAR1"):
+                yield from ((row.place, row.fields) for row in file_rows(path))
+                return
+            stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            encoding = json.detect_encoding(stream.peek(4)[:4])
+            with io.TextIOWrapper(stream, encoding, "replace") as text:
+                yield from _json_values(text, str(path))
+    except (OSError, EOFError, zlib.error, UnicodeError, LeakgymError) as error:
+        yield str(path), InputError(f"It cannot be read: {getattr(error, 'strerror', None) or error}")
+
+
+def _json_values(text: IO[str], name: str) -> Iterator[tuple[str, object]]:
+    """JSON Lines are read one at a time, and a damaged one costs no other."""
+    lines: Iterator[tuple[int, str]] = ((number, line) for number, line in enumerate(text, 1) if line.strip())
+    head = list(islice(lines, 2))
+    if len(head) == 1 or (head and not isinstance(_json(head[0][1]), dict | list)):
+        head += lines
+        whole = _json("".join(line for _, line in head))
+        if not isinstance(whole, Exception) or not any(re.fullmatch(r"\{.*\}\s*", line) for _, line in head[1:]):
+            yield name, whole
+            return
+    yield from ((f"{name}, line {number}", _json(line)) for number, line in chain(head, lines))
+
+
+def _json(text: str) -> object:
+    if text.startswith("version https://git-lfs"):
+        return InputError("It is only a Git LFS pointer. Run `git lfs pull` there, or download the file itself.")
+    try:
+        return json.loads(text.lstrip("\ufeff"), strict=False)
+    except (ValueError, RecursionError) as error:
+        return InputError(f"It is not valid JSON ({getattr(error, 'msg', error)}). It may be cut short.")

@@ -1,0 +1,90 @@
+"""Find the tool calls in a conversation, whichever API it was held with."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from leakgym.runs.models.prompts import command_in
+from leakgym.runs.transcripts.values import decoded, first_text, inside, objects
+
+_RESPONSE_CALLS = {
+    "function_call": "arguments",
+    "custom_tool_call": "input",
+    "mcp_call": "arguments",
+    "shell_call": "action",
+    "local_shell_call": "action",
+}
+_AGENT = ("assistant", "agent", "ai", "gpt", "model")
+
+
+class ToolCall(NamedTuple):
+    format: str
+    tool: str
+    arguments: object
+
+
+def as_message(row: object) -> Mapping[str, Any] | None:
+    """A message, or an item of OpenAI's Responses API. Logs wrap them."""
+    for one in (inside(row), inside(row, "message"), inside(row, "payload"), *_choice(row)):
+        kind = first_text(one, "type")
+        if first_text(one, "role") or kind.endswith(("_call", "_call_output")) or one.get("object") == "response":
+            return one
+        if first_text(one, "from") and "value" in one:
+            return {"role": one["from"], "content": one["value"]}
+    return None
+
+
+def _choice(row: object) -> list[Mapping[str, Any]]:
+    return [inside(choice, "message") for choice in objects(inside(row).get("choices"))[:1]]
+
+
+def tool_calls(messages: Sequence[Mapping[str, Any]]) -> list[ToolCall]:
+    """Commands in the agent's text count only if it never calls a tool. Otherwise they are talk."""
+    called = [call for message in messages for call in _declared(message)]
+    return called or [call for message in messages for call in written_calls(agent_text(message))]
+
+
+def agent_text(message: Mapping[str, Any]) -> str:
+    if first_text(message, "role").lower() not in _AGENT:
+        return ""
+    blocks = objects(message.get("content"))
+    return first_text(message, "content") or "\n".join(first_text(block, "text") for block in blocks)
+
+
+def _declared(message: Mapping[str, Any]) -> Iterator[ToolCall]:
+    for block in objects(message.get("content")):
+        if first_text(block, "type").endswith("tool_use"):
+            yield ToolCall("anthropic", first_text(block, "name"), block.get("input"))
+    for call in objects(decoded(message.get("tool_calls"))) or filter(None, [inside(message, "function_call")]):
+        function = inside(call, "function") or inside(call, "custom") or call
+        arguments = next((function[key] for key in ("arguments", "input", "args") if key in function), None)
+        yield ToolCall("openai", first_text(function, "name", "function"), arguments)
+    for item in (message, *objects(message.get("output"))):
+        if (kind := first_text(item, "type")).endswith("_call"):
+            name = first_text(item, "name") or kind.removesuffix("_call")
+            yield ToolCall("openai", name, item.get(_RESPONSE_CALLS.get(kind, "arguments")))
+
+
+def written_calls(text: str) -> list[ToolCall]:
+    """The calls of a model that has no tools, in the notations that harnesses ask for."""
+    found = [
+        ToolCall("text", "bash", {"command": command.strip()})
+        for ends in (("```mswea_bash_command", "\n```"), ("<mswea_bash_command>", "</mswea_bash_command>"))
+        for command in _between(text, *ends)
+    ]
+    for body in _between(text, "<function=", "</function>"):
+        parameters = (part.partition(">") for part in _between(body, "<parameter=", "</parameter>"))
+        found.append(ToolCall("text", body.partition(">")[0], {key: value.strip() for key, _, value in parameters}))
+    for body in () if found else _between(text, "<tool_call>", "</tool_call>"):
+        call = inside(decoded(body))
+        found.append(ToolCall("text", first_text(call, "name"), call.get("arguments")))
+    if not found and '"keystrokes"' in text:
+        reply = inside(decoded(text[text.find("{") : text.rfind("}") + 1]))
+        found = [ToolCall("text", "bash_command", command) for command in objects(reply.get("commands"))]
+    if not found and re.search(r"^ *```", text, re.MULTILINE) and (command := command_in(text)):
+        found = [ToolCall("text", "bash", {"command": command})]
+    return found
+
+
+def _between(text: str, opening: str, closing: str) -> list[str]:
+    return [part.partition(closing)[0] for part in text.split(opening)[1:] if closing in part]
