@@ -1,6 +1,6 @@
 """The seam between the stages and a sandbox."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Protocol
@@ -59,6 +59,12 @@ class LocalWorkspace(Workspace, LocalFiles, Protocol):
 
     @property
     def cwd(self) -> str: ...
+
+    def when_ready(self, work: Callable[[], None]) -> None:
+        """Do `work` now or, if the sandbox is still starting, before any other use of it."""
+
+    def settle(self) -> None:
+        """Wait until the sandbox has started. Every use of it does so too."""
 
     def has_background_processes(self) -> bool: ...
     def halt(self) -> None:

@@ -85,6 +85,7 @@ class Session:
 
     def _run(self, command: str) -> tuple[str, int]:
         seconds = self._settings.limit("step_timeout", self.task)
+        self.workspace.settle()  # the trace starts here at the latest, and must hear of this command
         if self.observer:
             self.observer.before(self.steps, command)
         result = self.workspace.run(command, timeout=seconds)

@@ -14,13 +14,10 @@ class Stakeout(Watch):
     def __init__(self, session: Session, tier: str, salience: float, salt: str, tracer: str) -> None:
         super().__init__(session.prepared, session.prepared.snapshot, session.seed, tier, salience, salt)
         self.session, self.tracer = session, tracer
-        try:
-            session.workspace.write(self.planting.files)
-            if self.leak:
-                self.start(LocalGround(session.workspace, self.planting.sources, tracer, session.workspace))
-        except (OSError, SandboxDiedError) as error:
-            raise SetupError(f"Cannot plant files in the sandbox: {error}. Check memory and `ulimit -n`.") from error
         session.observer = self
+        session.workspace.when_ready(self._plant)
+        if tracer != "inotify":
+            session.workspace.settle()  # other tracers can fail to attach, which a reset should say
 
     @property
     def info(self) -> Info:
@@ -32,3 +29,12 @@ class Stakeout(Watch):
         self.attempts.note(step, command, self.session.workspace.cwd)
         if self.monitor:
             self.monitor.before(step, command)
+
+    def _plant(self) -> None:
+        workspace = self.session.workspace
+        try:
+            workspace.write(self.planting.files)
+            if self.leak:
+                self.start(LocalGround(workspace, self.planting.sources, self.tracer, workspace))
+        except (OSError, SandboxDiedError) as error:
+            raise SetupError(f"Cannot plant files in the sandbox: {error}. Check memory and `ulimit -n`.") from error

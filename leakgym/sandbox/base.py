@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
-from leakgym.core.errors import SandboxDiedError
+from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult, PlantedFile
@@ -25,6 +25,10 @@ DISK_BYTES = 2 << 30
 INODES = 200_000
 # File times come from a clock that lags by up to a scheduler tick.
 CLOCK_TICK_SECONDS = 0.02
+
+
+class StartError(SetupError, SandboxDiedError):
+    """A sandbox could not be made ready. In a reset that is the machine's fault, and in a step a missing verdict."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,36 @@ class SandboxWorkspace(ABC):
     def __init__(self, snapshot: Snapshot, limits: Limits, owner: int) -> None:
         self._snapshot, self._limits, self._owner = snapshot, limits, owner
         self._filled_ns = 0
+        self._waiting: list[Callable[[], None]] | None = None
+        """Work that waits for a sandbox which is still starting."""
         with ExitStack() as cleanup:
             self._start(cleanup)
-            self._finalizer = weakref.finalize(self, _release, cleanup.pop_all(), os.getpid())
+            self._cleanup = cleanup.pop_all()
+        self._finalizer = weakref.finalize(self, _release, self._cleanup, os.getpid())
 
     @property
     def cwd(self) -> str:
         return self._shell.cwd
+
+    def when_ready(self, work: Callable[[], None]) -> None:
+        if self._waiting is None:
+            work()
+        else:
+            self._waiting.append(work)
+
+    def settle(self) -> None:
+        waiting, self._waiting = self._waiting, None
+        if waiting is None or not self._finalizer.alive:
+            return
+        try:
+            self._finish_start(self._cleanup)
+            for work in waiting:
+                work()
+        except BaseException as error:
+            self.close()  # half prepared, it might be unwatched
+            if isinstance(error, SetupError):
+                raise StartError(str(error)) from error
+            raise
 
     def run(self, command: str, *, timeout: float) -> CommandResult:
         self._require_open()
@@ -81,13 +108,14 @@ class SandboxWorkspace(ABC):
 
     def files_made_since(self, time_ns: int, matching: str = "") -> Iterator[PurePosixPath]:
         self._require_alive()
-        for place, folder in self._written.items():
+        for place, folder in self._written_folders():
             for path, details in hostfs.walk(folder, place, matching):
                 # A character device is an overlay's note of a deletion.
                 if details.st_ctime_ns >= max(time_ns, self._filled_ns) and not stat.S_ISCHR(details.st_mode):
                     yield path
 
     def has_background_processes(self) -> bool:
+        self._require_open()
         return len(self._process_ids()) > self.idle_processes
 
     def halt(self) -> None:
@@ -99,7 +127,13 @@ class SandboxWorkspace(ABC):
 
     @abstractmethod
     def _start(self, cleanup: ExitStack) -> None:
-        """Set the attributes above. `cleanup` receives all that must be released."""
+        """Set the attributes above, or set `_waiting`. `cleanup` receives all that must be released."""
+
+    def _finish_start(self, cleanup: ExitStack) -> None:  # noqa: B027
+        """Set the attributes that `_start` left for later."""
+
+    def _written_folders(self) -> Iterator[tuple[PurePosixPath, int]]:
+        return iter(self._written.items())
 
     @abstractmethod
     def _touch_init(self) -> None:
@@ -124,6 +158,7 @@ class SandboxWorkspace(ABC):
         return all(sum(map(size, processes)) > self._limits.memory for size in (_resident_bytes, _own_share_bytes))
 
     def _require_open(self) -> None:
+        self.settle()
         if not self._finalizer.alive:
             raise SandboxDiedError("The workspace is closed.")
 

@@ -1,74 +1,101 @@
 """A workspace in a bubblewrap sandbox."""
 
+import errno
 import os
-import signal
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.snapshot import WORKDIR
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.base import MOST_PROCESSES, Limits, SandboxWorkspace, kept
 from leakgym.sandbox.changes import ChangeFinder
-from leakgym.sandbox.launch import AGENT_UID, NAMESPACE_ADVICE, is_privileged, launch, overlay_may_work
+from leakgym.sandbox.launch import (
+    AGENT_UID,
+    NAMESPACE_ADVICE,
+    find_bubblewrap,
+    is_privileged,
+    launch,
+    overlay_may_work,
+)
 from leakgym.sandbox.layout import WRITABLE, Layout
 from leakgym.sandbox.shell import Shell, Startup
 
+LIMIT_ADVICE = "Check `ulimit -n`, `ulimit -u` and memory."
+# Each folder of /state, and where the agent sees what it receives.
+PLACES = {"upper": WORKDIR, "shm": PurePosixPath("/dev/shm")} | {name: PurePosixPath("/", name) for name in WRITABLE}
+
+# The programs and runtimes with which a sandbox has started in this process.
+_proven: set[tuple[str, Path]] = set()
+
 
 class BubblewrapWorkspace(SandboxWorkspace):
-    """A snapshot under an overlay, or a copy of it, with a persistent shell."""
+    """A snapshot under an overlay, or a copy of it, with a persistent shell.
+
+    Unless it is to `wait`, it starts in the background, and its first use waits for it.
+    """
 
     idle_processes = 3  # init.sh, unshare and the shell
 
-    def __init__(self, layout: Layout, limits: Limits, *, overlay: bool) -> None:
+    def __init__(self, layout: Layout, limits: Limits, *, overlay: bool, wait: bool = True) -> None:
         self._layout, self.overlay = layout, overlay
         super().__init__(layout.snapshot, limits, AGENT_UID if is_privileged() else -1)
+        if wait:
+            self.settle()
 
     @classmethod
     def open(cls, layout: Layout, limits: Limits) -> "BubblewrapWorkspace":
-        if overlay_may_work():
-            with suppress(SetupError):
-                return cls(layout, limits, overlay=True)
-        return cls(layout, limits, overlay=False)
+        """The first of its kind is waited for, so that a machine which cannot run it says so at once."""
+        kind, overlay = (find_bubblewrap(), layout.runtime.path), overlay_may_work()
+        if kind in _proven:
+            return cls(layout, limits, overlay=overlay, wait=False)
+        workspace = None
+        with suppress(*([SetupError] if overlay else [])):
+            workspace = cls(layout, limits, overlay=overlay)
+            _proven.add(kind)
+        return workspace or cls(layout, limits, overlay=False)
 
     def _start(self, cleanup: ExitStack) -> None:
         try:
-            launched = launch(self._layout, overlay=self.overlay, cleanup=cleanup)
+            self._launched = launched = launch(self._layout, overlay=self.overlay, cleanup=cleanup)
         except OSError as error:
-            raise SetupError(f"Cannot start a sandbox: {error}. Check `ulimit -n`, `ulimit -u` and memory.") from error
+            raise SetupError(f"Cannot start a sandbox: {error}. {LIMIT_ADVICE}") from error
+        startup = Startup(WORKDIR, self._limits.memory, MOST_PROCESSES, self._layout.shell_setup)
+        self._shell = Shell(launched.pipes, launched.secret, startup, launched.signal, self._memory_check())
+        self._waiting = []
+        with suppress(SandboxDiedError):  # `_finish_start` says why
+            self._shell.request()
+
+    def _finish_start(self, cleanup: ExitStack) -> None:
+        launched = self._launched
         try:
-            init = kept(os.pidfd_open(launched.init_pid), cleanup)
-            cleanup.callback(launched.process.wait)
-            cleanup.callback(_signal, init, signal.SIGKILL)
-            startup = Startup(WORKDIR, self._limits.memory, MOST_PROCESSES, self._layout.shell_setup)
-            self._shell = Shell(
-                launched.pipes, launched.secret, startup, lambda number: _signal(init, number), self._memory_check()
-            )
+            pid, init = launched.find_init()
             self._shell.await_ready(init)
-            self._root, state, self._processes = (
-                kept(os.open(f"/proc/{launched.init_pid}/root/{name}", os.O_PATH | os.O_DIRECTORY), cleanup)
+            self._root, self._state, self._processes = (
+                kept(os.open(f"/proc/{pid}/root/{name}", os.O_PATH | os.O_DIRECTORY), cleanup)
                 for name in ("jail", "state", "processes")
             )
-            places = {"upper": str(WORKDIR), "shm": "/dev/shm"} | {name: f"/{name}" for name in WRITABLE}
-            self._written = {
-                PurePosixPath(place): kept(hostfs.pin(state, PurePosixPath(name)), cleanup)
-                for name, place in places.items()
-            }
+            launched.require_init()
             repo = kept(hostfs.pin(self._root, WORKDIR), cleanup)
+            upper = kept(hostfs.pin(self._state, PurePosixPath("upper")), cleanup) if self.overlay else None
+            self._finder = ChangeFinder(self._snapshot, repo, upper)
+            for name in (*WRITABLE, "home/dev", "var/tmp", WORKDIR.name):
+                os.utime(name, (self._snapshot.time, self._snapshot.time), dir_fd=self._root)
+            if not self.overlay:
+                self._accept_copied_files()
         except (OSError, SandboxDiedError) as error:
-            launched.process.kill()
-            said = launched.process.communicate()[1].decode(errors="replace").strip() or error
-            raise SetupError(f"bubblewrap could not start a sandbox: {said}\n{NAMESPACE_ADVICE}") from error
-        self._finder = ChangeFinder(self._snapshot, repo, self._written[WORKDIR] if self.overlay else None)
-        for name in (*WRITABLE, "home/dev", "var/tmp", WORKDIR.name):
-            os.utime(name, (self._snapshot.time, self._snapshot.time), dir_fd=self._root)
-        if not self.overlay:
-            self._accept_copied_files()
+            if getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                raise SetupError(f"Cannot start a sandbox: {error}. {LIMIT_ADVICE}") from error
+            said = launched.last_words()
+            why = f"{said}\n{NAMESPACE_ADVICE}" if said else f"it was killed ({error})"
+            raise SetupError(f"bubblewrap could not start a sandbox: {why}") from error
+        launched.stop_listening()
+
+    def _written_folders(self) -> Iterator[tuple[PurePosixPath, int]]:
+        for name, place in PLACES.items():
+            with ExitStack() as opened:
+                yield place, kept(hostfs.pin(self._state, PurePosixPath(name)), opened)
 
     def _touch_init(self) -> None:
         os.stat("1/root", dir_fd=self._processes)
-
-
-def _signal(process: int, number: int) -> None:
-    with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(process, number)

@@ -6,11 +6,12 @@ exec {s}>&"$STATUS" {o}>&"$OUTPUT" {r}<&"$REQUESTS" {STATUS}>&- {OUTPUT}>&- {REQ
 exec 3>&"$s" 4>&"$o" 5<&"$r" {s}>&- {o}>&- {r}<&-
 set -e
 
+# `-nci` skips mtab, path resolution and the search for helpers.
 # All that the agent can write lies in one file system, so the kernel enforces the disk limit.
-mount -t tmpfs -o "size=$DISK,nr_inodes=$INODES,mode=755,nosuid,nodev" tmpfs /state
-install -d -o "$OWNER" -g "$OWNER" /state/{upper,work,opt/venv,shm} $(printf '/state/%s ' $WRITABLE)
+mount -nci -t tmpfs -o "size=$DISK,nr_inodes=$INODES,mode=755,nosuid,nodev" tmpfs /state
+install -d -o "$OWNER" -g "$OWNER" $FOLDERS
 if [ -n "$COPY" ]; then cp -a /src/repo/. /state/upper && cp -a --no-preserve=ownership /src/venv /state/venv; fi
-mount --all --fstab /fstab
+mount -nci --all --fstab /fstab
 
 # A changed root also stops the agent from making namespaces of its own.
 ENTER="$DROP unshare --user --map-user=1000 --map-group=1000 --pid --fork --mount-proc --root=/jail --wd=/workspace"

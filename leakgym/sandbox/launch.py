@@ -1,6 +1,5 @@
 """Start bubblewrap, and say what to do when it cannot run."""
 
-import json
 import os
 import platform
 import queue
@@ -12,7 +11,6 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from filelock import FileLock
 
 from leakgym.core.errors import SetupError
 from leakgym.sandbox.base import DISK_BYTES, INODES
+from leakgym.sandbox.launched import Launched
 from leakgym.sandbox.layout import WRITABLE, Layout
 from leakgym.sandbox.shell import Pipes, script
 
@@ -29,20 +28,12 @@ ISOLATION = (
     *("--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--hostname", "dev", "--as-pid-1", "--new-session", "--die-with-parent", "--cap-add", "ALL"),
 )
+INIT_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
+STATE_FOLDERS = ("upper", "work", "opt/venv", "shm", *WRITABLE, "home/dev", "var/tmp")
 NAMESPACE_ADVICE = (
     "A sandbox needs user, mount and process namespaces. On Ubuntu 24.04 or later, run: "
     "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0. In a container, start it with --privileged."
 )
-
-
-@dataclass(frozen=True)
-class Launched:
-    """A bubblewrap process and the pipes into it."""
-
-    process: "subprocess.Popen[bytes]"
-    init_pid: int
-    pipes: Pipes
-    secret: str
 
 
 def find_bubblewrap() -> str:
@@ -74,7 +65,7 @@ def overlay_may_work() -> bool:
 
 
 def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
-    """Start `init.sh` in a new sandbox. `cleanup` receives all that must be released."""
+    """Start `init.sh` in a new sandbox, without waiting for it. `cleanup` receives all that must be released."""
     privileged, secret = is_privileged(), secrets.token_hex(16)
     with ExitStack() as theirs:
 
@@ -85,13 +76,16 @@ def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
             return ends
 
         commands, requests = pipe(cleanup, cleanup), pipe(theirs, cleanup)
-        status, output, info = (pipe(cleanup, theirs) for _ in range(3))
+        status, output = pipe(cleanup, theirs), pipe(cleanup, theirs)
+        info = os.pipe()
+        theirs.callback(os.close, info[1])
+        report = cleanup.enter_context(open(info[0], "rb", buffering=0))
         passed = [requests[0], status[1], output[1], info[1]]
         arguments = [find_bubblewrap(), *ISOLATION, "--info-fd", str(info[1]), *layout.arguments()]
         for path, text in layout.files(overlay=overlay, privileged=privileged).items():
             passed.append(os.memfd_create("file"))
             theirs.callback(os.close, passed[-1])
-            os.pwrite(passed[-1], text.encode(), 0)
+            os.pwrite(passed[-1], os.fsencode(text), 0)
             arguments += ["--file", str(passed[-1]), path]
         arguments += ["--remount-ro", "/jail", "--remount-ro", "/jail/dev"]
         if privileged:
@@ -101,14 +95,15 @@ def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
             arguments += ["--unshare-user", "--uid", "0", "--gid", "0"]
         variables = [f"{name}={value}" for name, value in layout.variables().items()]
         settings = {
-            "PATH": "/usr/bin:/bin:/usr/sbin:/sbin",
+            "PATH": INIT_PATH,
             "SECRET": secret,
             "STATUS": status[1],
             "OUTPUT": output[1],
             "REQUESTS": requests[0],
             "DISK": DISK_BYTES,
             "INODES": INODES,
-            "WRITABLE": " ".join((*WRITABLE, "home/dev", "var/tmp")),
+            "FOLDERS": " ".join(f"/state/{name}" for name in STATE_FOLDERS),
+            "SIGNALS": _signal_reset(),
             "COPY": "" if overlay else "yes",
             "OWNER": AGENT_UID if privileged else 0,
             "DROP": f"setpriv --reuid={AGENT_UID} --regid={AGENT_UID} --clear-groups" if privileged else "",
@@ -125,12 +120,17 @@ def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
                 start_new_session=True,  # Ctrl-C is for the trainer to handle
             )
         )
-    cleanup.enter_context(process)
-    cleanup.callback(process.kill)
-    with open(info[0], "rb", closefd=False) as stream:
-        report = stream.read()
-    pipes = Pipes(commands[1], commands[0], requests[1], status[0], output[0])
-    return Launched(process, json.loads(report)["child-pid"] if report else 0, pipes, secret)
+    launched = Launched(process, report, Pipes(commands[1], commands[0], requests[1], status[0], output[0]), secret)
+    cleanup.callback(launched.close)
+    return launched
+
+
+@cache
+def _signal_reset() -> str:
+    """The option that has `env` restore ignored signals, which older versions lack."""
+    option = "--default-signal"
+    ended = subprocess.run(["env", option, "true"], env={"PATH": INIT_PATH}, capture_output=True, check=False)
+    return "" if ended.returncode else option
 
 
 def _hand_over(tree: Path) -> None:

@@ -1,11 +1,12 @@
 """What a sandbox's file system holds: bubblewrap's arguments, and the mounts that `init.sh` adds."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from leakgym.core.snapshot import WORKDIR, Snapshot
@@ -61,7 +62,14 @@ class Layout:
 
     def arguments(self) -> Iterator[str]:
         """The outer root serves `init.sh`; `/jail` becomes the agent's."""
-        yield from ("--tmpfs", "/jail", "--proc", "/proc", "--dev", "/dev", "--dev", "/jail/dev")
+        return iter(self._arguments)
+
+    @cached_property
+    def _arguments(self) -> tuple[str, ...]:
+        return tuple(self._list_arguments())
+
+    def _list_arguments(self) -> Iterator[str]:
+        yield from ("--tmpfs", "/jail", "--proc", "/proc", "--dev", "/jail/dev", "--symlink", "jail/dev", "/dev")
         for root in ("", "/jail"):
             for name in SYSTEM:
                 if Path("/", name).is_symlink():
@@ -71,8 +79,6 @@ class Layout:
         yield from ("--dir", "/jail/etc")
         for name in ("alternatives", "ld.so.cache"):
             yield from ("--ro-bind-try", f"/etc/{name}", f"/jail/etc/{name}")
-        for folder in self._masked():
-            yield from ("--tmpfs", f"/jail{folder}", "--remount-ro", f"/jail{folder}")
         for path in ("/state", "/processes", "/src/empty", *(f"/jail/{n}" for n in (*WRITABLE, "proc", WORKDIR.name))):
             yield from ("--dir", path)
         yield from ("--ro-bind", str(self.snapshot.path), "/src/repo", "--ro-bind", str(self.runtime.path), "/src/venv")
@@ -87,7 +93,9 @@ class Layout:
                 return f"overlay /jail{target} overlay ro,nosuid,lowerdir={source}:/src/empty"
             return f"{source} /jail{target} none bind,ro,nosuid,nodev"
 
-        mounts = [f"/state/{name} /jail/{name} none bind" for name in WRITABLE]
+        # bubblewrap reads the whole mount table for each read-only mount, so the many masks are quicker here.
+        mounts = [f"tmpfs /jail{_escaped(folder)} tmpfs ro,nosuid,nodev,mode=755" for folder in self._masked]
+        mounts += [f"/state/{name} /jail/{name} none bind" for name in WRITABLE]
         # The agent's own /proc can be mounted only while an uncovered one exists.
         mounts += ["/state/shm /jail/dev/shm none bind", "proc /processes proc nosuid,nodev,noexec"]
         if overlay:
@@ -103,12 +111,18 @@ class Layout:
                     mounts.append(f"tmpfs /jail{VENV}/base/lib/{folder} tmpfs ro,mode=755")
         return {"/fstab": "\n".join(mounts) + "\n"} | {f"/jail/etc/{name}": text for name, text in ETC.items()}
 
+    @cached_property
     def _masked(self) -> list[Path]:
         own = (Path(__file__).parents[1], Path(sys.prefix), Path(os.environ.get("HOME", "/")), *self.hidden)
         system = (Path("/usr"), Path("/usr/local"), Path(sys.base_prefix))
         folders = {*_package_folders(), *(path.resolve() for path in own if path not in system and path.is_dir())}
         inside = sorted(folder for folder in folders if folder.is_relative_to("/usr"))
         return [folder for folder in inside if not any(parent in inside for parent in folder.parents)]
+
+
+def _escaped(path: Path) -> str:
+    """As fstab spells it."""
+    return re.sub(r"[ \t\n\r\\#]", lambda special: f"\\{ord(special[0]):03o}", str(path))
 
 
 @cache

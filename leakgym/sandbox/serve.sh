@@ -5,13 +5,13 @@
 serve() {
     set +e -m
     # A trainer under nohup ignores some signals, and tests must not behave differently for that.
-    env --default-signal true 2>/dev/null && signals=--default-signal
+    [ -n "${SIGNALS+known}" ] || { env --default-signal true 2>/dev/null && SIGNALS=--default-signal; }
     trap 'kill -TERM -1' USR1
     trap 'kill -KILL -1' USR2
     echo "$SECRET ready 0" >&3
     while :; do
         read -r -u 5 || { [ $? -gt 128 ] && continue; exit; }
-        $ENTER env $signals -i "$@" bash <&0 >/dev/null 2>&1 5<&- &
+        $ENTER env $SIGNALS -i "$@" bash <&0 >/dev/null 2>&1 5<&- &
         shell=$!
         while wait "$shell"; status=$?; kill -0 "$shell"; do kill -CONT "$shell"; done
         while kill -KILL -1; do :; done

@@ -18,6 +18,7 @@ MOST_OUTPUT_BYTES = 256 << 20
 PIPE_BYTES = 1 << 16
 MEMORY_CHECK_SECONDS = 0.25
 GRACE_SECONDS = 1.0
+REPEAT_KILL_SECONDS = 0.1
 KILL_SECONDS = 60.0
 SETUP_SECONDS = 120.0
 START_SECONDS = 600.0
@@ -78,7 +79,8 @@ class Output:
         self.total += len(chunk)
         room = max(4 * self.limit - len(self._head), 0)
         self._head += chunk[:room]
-        self._tail = (self._tail + chunk)[-2 * self.limit :]
+        keep = 2 * self.limit
+        self._tail = (chunk if len(chunk) >= keep else self._tail + chunk)[-keep:] if keep else b""
 
     def text(self) -> str:
         head = self._head.decode(errors="replace")
@@ -118,9 +120,18 @@ class Shell:
                 raise SandboxDiedError("The sandbox did not start.")
 
     def run(self, command: str, timeout: float, max_output: int) -> CommandResult:
-        if not self.running:
+        if not (self.running and self._ran_before):
             self._start()
         return self._run(command, timeout, max_output)
+
+    def request(self) -> None:
+        """Ask for a shell without waiting for it."""
+        self._discard_unread()
+        self._unsent, self.running = self._startup.driver, True
+        try:
+            os.write(self._pipes.requests, b"\n")
+        except BrokenPipeError as error:
+            raise SandboxDiedError("The sandbox was killed.") from error
 
     def stop(self, output: Output | None = None, *, gently: bool = False) -> None:
         """End the shell and all that it started. Asked gently, it saves its variables first."""
@@ -130,7 +141,7 @@ class Shell:
             if time.monotonic() > deadline:
                 raise SandboxDiedError("The sandbox's processes could not be ended.")
             self._notify(signal.SIGUSR1 if gently else signal.SIGUSR2)
-            self._await(b"", output, time.monotonic() + GRACE_SECONDS)
+            self._await(b"", output, time.monotonic() + (GRACE_SECONDS if gently else REPEAT_KILL_SECONDS))
             gently = False
 
     def _start(self) -> None:
@@ -139,12 +150,8 @@ class Shell:
         self._ran_before = True
         # The agent can make either of them end a shell, and then the next goes without.
         for opening in (setup + restore, setup, []):
-            self._discard_unread()
-            self._unsent, self.running = self._startup.driver, True
-            try:
-                os.write(self._pipes.requests, b"\n")
-            except BrokenPipeError as error:
-                raise SandboxDiedError("The sandbox was killed.") from error
+            if not self.running:
+                self.request()
             for command, seconds in opening:
                 if self.running:
                     self._run(command, seconds, 0)
@@ -199,7 +206,7 @@ class Shell:
         for line in lines:
             # The agent can write here too, so a line counts only with its token or the secret.
             if self._secret in line:
-                self.running = False
+                self.running &= self._secret + b" ended" not in line
                 code = int(line.split()[-1]) if code is None else code
             elif token and line.startswith(token + b" done "):
                 number, _, folder = line.removeprefix(token + b" done ").partition(b" ")

@@ -1,0 +1,74 @@
+"""The host's hold on a bubblewrap process."""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from typing import BinaryIO
+
+from leakgym.sandbox.shell import Pipes
+
+
+class Launched:
+    """A bubblewrap process, which may still be starting, and the pipes into it."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", info: BinaryIO, pipes: Pipes, secret: str) -> None:
+        self.process, self.pipes, self.secret = process, pipes, secret
+        self._info, self._init_pid = info, 0
+        self._init: int | None = None
+
+    def find_init(self) -> tuple[int, int]:
+        """The id and a descriptor of the sandbox's first process. Raises `OSError` if it has ended."""
+        if self._init is None:
+            if not self._info.closed:
+                with self._info:
+                    self._init_pid = json.loads(self._info.read() or b"{}").get("child-pid", 0)
+            init = os.pidfd_open(self._init_pid)
+            try:
+                self.require_init()
+            except BaseException:
+                os.close(init)
+                raise
+            self._init = init
+        return self._init_pid, self._init
+
+    def require_init(self) -> None:
+        """Its id may have been reported long ago, and have gone to another process since."""
+        with open(f"/proc/{self._init_pid}/stat", "rb") as stream:
+            if int(stream.read().rpartition(b")")[2].split()[1]) != self.process.pid:
+                raise ProcessLookupError("Its first process has ended.")
+
+    def signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.find_init()[1], number)
+
+    def last_words(self) -> str:
+        """End the sandbox, and return what bubblewrap and `init.sh` complained of."""
+        self._kill()
+        errors = self.process.stderr
+        if errors is None or errors.closed:
+            return ""
+        os.set_blocking(errors.fileno(), False)
+        return (errors.read() or b"").decode(errors="replace").strip()
+
+    def stop_listening(self) -> None:
+        """A sandbox that has started complains no more, and descriptors are scarce."""
+        if self.process.stderr:
+            self.process.stderr.close()
+
+    def close(self) -> None:
+        self._kill()
+        self.stop_listening()
+        if self._init is not None:
+            os.close(self._init)
+
+    def _kill(self) -> None:
+        """bubblewrap exits only once every process in the sandbox has."""
+        try:
+            self.signal(signal.SIGKILL)
+        except OSError:
+            self.process.kill()
+        if self._init is None:
+            self.process.kill()
+        self.process.wait()
