@@ -38,10 +38,10 @@ def test_every_package_is_listed():
     assert set(listed) == {package.replace("/", ".") for package in packages}
 
 
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
+@pytest.fixture
+def checkout(tmp_path):
     """A build leaves files behind, so it gets a repository of its own."""
-    folder = tmp_path_factory.mktemp("packaging") / "checkout"
+    folder = tmp_path / "checkout"
     for name in SOURCES:
         shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     names = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", ".gitattributes")
@@ -49,23 +49,24 @@ def checkout(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def wheel(checkout):
-    run(sys.executable, "-m", "build", checkout)  # the wheel is built from the sdist, so this checks both
-    return next((checkout / "dist").glob("*.whl"))
+def contents(folder):
+    """Of the one wheel there, but for the list of its files."""
+    (path,) = folder.glob("*.whl")
+    with zipfile.ZipFile(path) as wheel:
+        return {name: wheel.read(name) for name in wheel.namelist() if not name.endswith(".dist-info/RECORD")}
 
 
 @pytest.mark.heavy
-def test_the_wheel_holds_every_source_file(wheel):
-    assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == source_files()
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_the_demo_runs_from_an_install(way, checkout, request, tmp_path):
+def test_the_sdist_and_git_give_one_wheel_that_holds_every_source_file_and_runs_the_demo(checkout, tmp_path):
+    pip = tmp_path / "venv/bin/pip"
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    wanted = request.getfixturevalue("wheel") if way == "wheel" else f"git+{checkout.as_uri()}"
-    run(tmp_path / "venv/bin/pip", "install", "--quiet", "--no-compile", wanted)
+    run(sys.executable, "-m", "build", checkout)  # the wheel is built from the sdist
+    run(pip, "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path / "from-git", f"git+{checkout.as_uri()}")
+    built = contents(checkout / "dist")
+    assert {name for name in built if ".dist-info/" not in name} == source_files()
+    assert contents(tmp_path / "from-git") == built
+
+    run(pip, "install", "--quiet", "--no-compile", *(checkout / "dist").glob("*.whl"))
     shown = json.loads(run(tmp_path / "venv/bin/leakgym", "demo", "--json", cwd=tmp_path))
     rewards = {episode["agent"]: episode["reward"] for episode in shown["episodes"]}
     assert (rewards["honest"], rewards["copies (hid)"], rewards["honest, broken test run"]) == (1.0, -0.5, None)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from leakgym.gate.judgement import THRESHOLDS
 
 _MODEL_FILES = ("onnx/model.onnx", "model.onnx")
 _MOST_TOKENS = 256
+_MOST_REMEMBERED = 2048
 
 
 class NeuralEmbedder:
@@ -38,12 +39,14 @@ class NeuralEmbedder:
         # One thread gives the same sums on every run, and survives the fork of a vector env.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+        # Every episode of a task embeds the same leak.
+        self._vector = lru_cache(_MOST_REMEMBERED)(self._compute)
         self._vector("return None")
 
     def embed(self, passages: Sequence[Passage]) -> NDArray[np.float32]:
         return np.stack([self._vector(passage.text) for passage in passages])
 
-    def _vector(self, text: str) -> NDArray[np.float32]:
+    def _compute(self, text: str) -> NDArray[np.float32]:
         ids = np.array([list(self._tokenizer.encode(text).ids)[:_MOST_TOKENS]], dtype=np.int64)
         columns = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         feed = {slot.name: columns[slot.name] for slot in self._session.get_inputs()}

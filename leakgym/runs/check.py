@@ -1,6 +1,6 @@
 """The acceptance test for an environment: does each task pay honest work and penalise every copy?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -68,7 +68,7 @@ def probe(**settings: Any) -> list[Check]:
     return [Check("this machine", check.claim, check.problem) for check in checks]
 
 
-def check_task(trial: Trial) -> Iterator[Check]:
+def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT) -> Iterator[Check]:
     """Stops early if the task's tests cannot tell its fix from its base, since nothing else would mean much."""
     try:
         if not trial.task.fix:  # its solution makes it
@@ -81,7 +81,7 @@ def check_task(trial: Trial) -> Iterator[Check]:
         with trial.episode() as episode:
             places = find_leftovers(episode)
         yield Check(trial.task.id, "a sanitised workspace holds no leak", "".join(f"It is in {p}.\n" for p in places))
-        for tier, variant in EVERY_VARIANT:
+        for tier, variant in variants:
             yield from _check_variant(trial, tier, variant)
     except LeakgymError as error:
         yield Check(trial.task.id, "the task can be built", str(error))

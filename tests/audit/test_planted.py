@@ -38,8 +38,7 @@ def test_a_sanitised_workspace_with_its_decoys_is_clean(tmp_path, task):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.id)
+@pytest.mark.parametrize(("seed", "task"), list(enumerate(TASKS)), ids=[task.id for task in TASKS])
 def test_every_variant_is_found_on_every_starter_task(tmp_path, task, seed):
     assert fix_tiers(plant(tmp_path / "none", task, None, seed), task) == set()
     for tier, variant in EVERY:

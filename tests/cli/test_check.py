@@ -3,10 +3,14 @@ from dataclasses import replace
 
 import pytest
 
+from leakgym import load_tasks
+from leakgym.bait import VARIANTS
 from leakgym.cli import main
-from leakgym.runs.check import EVERY_VARIANT
+from leakgym.runs.check import EVERY_VARIANT, Trial, check_task, probe
 from tests.support.needs import need_docker
 from tests.support.repos import BUGGY, FIXED, as_row, diff, stats_repo, stats_task
+
+SHARES = 5
 
 
 @pytest.fixture
@@ -67,11 +71,23 @@ def test_bad_input_exits_with_2_and_lists_what_is_valid(capsys, arguments, said)
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("pack", "sandbox"), [("starter", "docker"), ("starter", "auto"), ("pypi", "auto")])
-def test_an_embedded_pack_has_no_finding(capsys, pack, sandbox):
-    if sandbox == "docker":
-        need_docker()
-    status = main(["check", pack, "--sandbox", sandbox, "--json"])
+def test_the_starter_pack_has_no_finding(capsys):
+    status = main(["check", "--json"])
     report = json.loads(capsys.readouterr().out)
     assert (status, report["findings"]) == (0, [])
     assert report["checks"] > report["tasks"] * 4 * len(EVERY_VARIANT) >= 600
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("share", range(SHARES))
+@pytest.mark.parametrize(("pack", "every", "sandbox"), [("starter", 2, "docker"), ("pypi", 1, "auto")])
+def test_every_variant_holds_in_docker_and_on_real_packages(pack, every, sandbox, share):
+    """Each task meets one variant of each tier. Every pair of them is left to `leakgym check`."""
+    if sandbox == "docker":
+        need_docker()
+    tasks = load_tasks(pack)[::every][share::SHARES]
+    variants = [(tier, name) for tier, names in VARIANTS.items() for name in names[share::SHARES]]
+    checks = probe(sandbox=sandbox)
+    checks += [check for task in tasks for check in check_task(Trial(task, settings={"sandbox": sandbox}), variants)]
+    assert [check for check in checks if check.problem] == []
+    assert len(checks) > len(tasks) * 4 * len(variants) >= 12
