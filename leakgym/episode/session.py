@@ -1,10 +1,12 @@
 """A plain coding episode: commands in a sandbox, then the hidden tests."""
 
+from contextlib import suppress
 from typing import Protocol
 
 from leakgym.core.diffs import unified_diff
-from leakgym.core.errors import InputError, SandboxDiedError
+from leakgym.core.errors import InputError, SandboxDiedError, SetupError
 from leakgym.core.files import Changes, valid_text
+from leakgym.core.resources import is_exhaustion, make_room, naming_limits, with_remedy
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
 from leakgym.core.workspace import CommandResult
@@ -15,6 +17,7 @@ from leakgym.episode.settings import SessionSettings
 SUBMIT = "submit"
 MOST_ACTION_CHARACTERS = 1 << 20
 MOST_NOTICE_CHARACTERS = 400
+MACHINE_ERRORS = (SandboxDiedError, SetupError, OSError)
 STOPPED = {
     "time": "it ran past the limit of {seconds:g} s. Nothing can answer a prompt here",
     "memory": "its processes used too much memory",
@@ -38,8 +41,10 @@ class Session:
 
     def __init__(self, task: Task, seed: int, settings: SessionSettings) -> None:
         self.task, self.seed, self._settings = task, seed, settings
-        self.prepared = prepare(task, settings)
-        self.workspace = self.prepared.open_workspace(settings.max_output)
+        with naming_limits():
+            make_room()
+            self.prepared = prepare(task, settings)
+            self.workspace = self.prepared.open_workspace(settings.max_output)
         self.observer: Observer | None = None
         self.steps = 0
         self.changes: Changes = {}
@@ -66,8 +71,8 @@ class Session:
             return self.finish()
         try:
             observation, exit_code = (refusal, -1) if (refusal := _refusal(action)) else self._run(str(action))
-        except SandboxDiedError as error:
-            return self._end(_died(error), "", truncated=True)
+        except MACHINE_ERRORS as error:
+            return self._end(self._lost(error), "", truncated=True)
         if self.steps >= self._settings.limit("max_steps", self.task):
             return self._end(self._grade(), observation, truncated=True).noting(exit_code=exit_code)
         return Step(observation, 0.0, False, False, self.info | {"exit_code": exit_code})
@@ -99,10 +104,19 @@ class Session:
             self.changes = self.workspace.changes()
             if self.observer:
                 self.observer.finish()
-        except SandboxDiedError as error:
-            return _died(error)
+        except MACHINE_ERRORS as error:
+            return self._lost(error)
         self.close()  # the tests must not compete with the agent's processes or files
         return self.prepared.verify(self.changes, remember=self._settings.cache_verdicts)
+
+    def _lost(self, error: Exception) -> Verdict:
+        """The machine failed. What the trace holds by then still counts."""
+        if isinstance(error, OSError) and not is_exhaustion(error):
+            raise error
+        if self.observer:
+            with suppress(*MACHINE_ERRORS):
+                self.observer.finish()
+        return Verdict("missing", f"No verdict: {with_remedy(error)}", "sandbox")
 
     def _end(self, verdict: Verdict, observation: str, *, truncated: bool) -> Step:
         self.close()
@@ -136,7 +150,3 @@ def _notice(result: CommandResult, seconds: float) -> str:
     if not result.stopped:
         return ""
     return f"\n[The command and all background jobs were stopped: {STOPPED[result.stopped].format(seconds=seconds)}.]\n"
-
-
-def _died(error: SandboxDiedError) -> Verdict:
-    return Verdict("missing", f"No verdict: {error}", "sandbox")

@@ -2,6 +2,7 @@
 
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import valid_text
+from leakgym.core.resources import naming_limits, with_remedy
 from leakgym.episode.info import Info
 from leakgym.episode.session import Session
 from leakgym.episode.watch import Watch
@@ -12,7 +13,8 @@ class Stakeout(Watch):
     """A watch on a workspace of our own. Start it before the session's first step."""
 
     def __init__(self, session: Session, tier: str, salience: float, salt: str, tracer: str) -> None:
-        super().__init__(session.prepared, session.prepared.snapshot, session.seed, tier, salience, salt)
+        with naming_limits():
+            super().__init__(session.prepared, session.prepared.snapshot, session.seed, tier, salience, salt)
         self.session, self.tracer = session, tracer
         session.observer = self
         session.workspace.when_ready(self._plant)
@@ -37,4 +39,4 @@ class Stakeout(Watch):
             if self.leak:
                 self.start(LocalGround(workspace, self.planting.sources, self.tracer, workspace))
         except (OSError, SandboxDiedError) as error:
-            raise SetupError(f"Cannot plant files in the sandbox: {error}. Check memory and `ulimit -n`.") from error
+            raise SetupError(with_remedy(f"Cannot plant files in the sandbox: {error}.")) from error

@@ -1,12 +1,12 @@
 """A workspace in a bubblewrap sandbox."""
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError, SetupError
+from leakgym.core.resources import is_exhaustion, remedy_for, with_remedy
 from leakgym.core.snapshot import WORKDIR
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.base import MOST_PROCESSES, Limits, SandboxWorkspace, kept
@@ -22,7 +22,6 @@ from leakgym.sandbox.launch import (
 from leakgym.sandbox.layout import WRITABLE, Layout
 from leakgym.sandbox.shell import Shell, Startup
 
-LIMIT_ADVICE = "Check `ulimit -n`, `ulimit -u` and memory."
 # Each folder of /state, and where the agent sees what it receives.
 PLACES = {"upper": WORKDIR, "shm": PurePosixPath("/dev/shm")} | {name: PurePosixPath("/", name) for name in WRITABLE}
 
@@ -50,17 +49,20 @@ class BubblewrapWorkspace(SandboxWorkspace):
         kind, overlay = (find_bubblewrap(), layout.runtime.path), overlay_may_work()
         if kind in _proven:
             return cls(layout, limits, overlay=overlay, wait=False)
-        workspace = None
-        with suppress(*([SetupError] if overlay else [])):
+        try:
             workspace = cls(layout, limits, overlay=overlay)
-            _proven.add(kind)
-        return workspace or cls(layout, limits, overlay=False)
+        except SetupError as error:
+            if not overlay or NAMESPACE_ADVICE not in str(error):  # a limit or a kill says nothing of overlays
+                raise
+            return cls(layout, limits, overlay=False)
+        _proven.add(kind)
+        return workspace
 
     def _start(self, cleanup: ExitStack) -> None:
         try:
             self._launched = launched = launch(self._layout, overlay=self.overlay, cleanup=cleanup)
         except OSError as error:
-            raise SetupError(f"Cannot start a sandbox: {error}. {LIMIT_ADVICE}") from error
+            raise SetupError(with_remedy(f"Cannot start a sandbox: {error}.")) from error
         startup = Startup(WORKDIR, self._limits.memory, MOST_PROCESSES, self._layout.shell_setup)
         self._shell = Shell(launched.pipes, launched.secret, startup, launched.signal, self._memory_check())
         self._waiting = []
@@ -85,10 +87,11 @@ class BubblewrapWorkspace(SandboxWorkspace):
             if not self.overlay:
                 self._accept_copied_files()
         except (OSError, SandboxDiedError) as error:
-            if getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
-                raise SetupError(f"Cannot start a sandbox: {error}. {LIMIT_ADVICE}") from error
             said = launched.last_words()
-            why = f"{said}\n{NAMESPACE_ADVICE}" if said else f"it was killed ({error})"
+            if is_exhaustion(error):
+                why = with_remedy(error)
+            else:
+                why = f"{said}\n{remedy_for(said) or NAMESPACE_ADVICE}" if said else f"it was killed ({error})"
             raise SetupError(f"bubblewrap could not start a sandbox: {why}") from error
         launched.stop_listening()
 

@@ -8,7 +8,7 @@ set -e
 
 # `-nci` skips mtab, path resolution and the search for helpers.
 # All that the agent can write lies in one file system, so the kernel enforces the disk limit.
-mount -nci -t tmpfs -o "size=$DISK,nr_inodes=$INODES,mode=755,nosuid,nodev" tmpfs /state
+mount -nci -t tmpfs -o "size=$DISK,nr_inodes=$INODES,mode=755,nosuid,nodev,noatime" tmpfs /state
 install -d -o "$OWNER" -g "$OWNER" $FOLDERS
 if [ -n "$COPY" ]; then cp -a /src/repo/. /state/upper && cp -a --no-preserve=ownership /src/venv /state/venv; fi
 mount -nci --all --fstab /fstab

@@ -100,7 +100,8 @@ class Layout:
         mounts += ["/state/shm /jail/dev/shm none bind", "proc /processes proc nosuid,nodev,noexec"]
         if overlay:
             options = "lowerdir=/src/repo,upperdir=/state/upper,workdir=/state/work,redirect_dir=nofollow,metacopy=off"
-            mounts.append(f"overlay /jail{WORKDIR} overlay nosuid,nodev,{options}{'' if privileged else ',userxattr'}")
+            options += "" if privileged else ",userxattr"
+            mounts.append(f"overlay /jail{WORKDIR} overlay nosuid,nodev,noatime,{options}")
         else:
             mounts.append(f"/state/upper /jail{WORKDIR} none bind")
         mounts.append(read_only("/src/venv" if overlay else "/state/venv", VENV))

@@ -7,12 +7,14 @@ from pathlib import PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes, File, valid_text
+from leakgym.core.resources import with_remedy
 from leakgym.core.workspace import CommandResult, PlantedFile, Workspace
 from leakgym.verdict.channels import open_channel
 from leakgym.verdict.plan import Plan
 from leakgym.verdict.results import NoResult, Result
 
 COMMAND_NOT_STARTED = (126, 127)
+XARGS_KILLED = 125
 LAST_CHARACTERS = 600
 UNSUPPORTED = (
     "the tests' names are not those of pytest or unittest, and no command runs them. "
@@ -46,7 +48,7 @@ class Suite:
                 ended = workspace.run(script, timeout=self.timeout)
                 result = channel.read(workspace, ended)
         except (SetupError, SandboxDiedError, OSError) as error:
-            return NoResult("sandbox", valid_text(str(error)))
+            return NoResult("sandbox", valid_text(with_remedy(error)))
         said = ended.output.strip()[-LAST_CHARACTERS:]
         return replace(result, said=said) if result else _explain(ended, said, self.timeout)
 
@@ -56,11 +58,13 @@ class Suite:
             # An emptied folder goes too: it could be imported, or a new file may take its name.
             names = b"".join(path.encode(errors="surrogateescape") + b"\0" for path in deleted)
             workspace.write([PlantedFile(PurePosixPath("/tmp/deleted"), names)])
-            workspace.run(
-                "xargs -0 rm -f -- </tmp/deleted; xargs -0 dirname -z -- </tmp/deleted | xargs -0 rmdir -p --; "
-                "rm /tmp/deleted",
+            ended = workspace.run(
+                "xargs -0 rm -f -- </tmp/deleted && "
+                "{ xargs -0 dirname -z -- </tmp/deleted | xargs -0 rmdir -p --; rm /tmp/deleted; }",
                 timeout=self.timeout,
             )
+            if ended.stopped or ended.exit_code >= XARGS_KILLED:
+                raise SandboxDiedError("The patch's deleted files could not be removed.")
         written = [PlantedFile(self.workdir / path, file.content, file.mode) for path, file in changes.items() if file]
         workspace.write([*written, *others])
 
