@@ -29,7 +29,7 @@ class Group(VectorEnv[Any, Any, Any]):
     def __init__(self, envs: Sequence[gym.Env[str, str]], on_missing: str) -> None:
         """`envs` must return NaN for a missing verdict, so that every member's step completes before any error."""
         self.envs, self.num_envs, self._on_missing = envs, len(envs), on_missing
-        self.metadata = {**envs[0].metadata, "autoreset_mode": AutoresetMode.DISABLED}
+        self.metadata = {**envs[0].metadata, "autoreset_mode": AutoresetMode.DISABLED, "shares_bait": True}
         self.render_mode = envs[0].render_mode
         self.single_observation_space, self.single_action_space = envs[0].observation_space, envs[0].action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -77,6 +77,17 @@ class Group(VectorEnv[Any, Any, Any]):
         self._unreported.clear()
         observations, rewards, terminated, truncated, _ = zip(*self._last, strict=True)
         return observations, np.array(rewards), np.array(terminated), np.array(truncated), self._infos()
+
+    def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        """Each member's attribute, or its result if it is a method, as Gymnasium's vector envs give them."""
+        found = [env.get_wrapper_attr(name) for env in self.envs]
+        return tuple(each(*arguments, **keywords) if callable(each) else each for each in found)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute to one value in all members, or to a list's values in turn."""
+        listed = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        for env, value in zip(self.envs, listed, strict=True):
+            env.set_wrapper_attr(name, value)
 
     def render(self) -> tuple[Any, ...]:
         return tuple(env.render() for env in self.envs)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from leakgym.sandbox.attached import ContainerWorkspace, RemoteWorkspace
     from leakgym.tasks import load_tasks
     from leakgym.trace import classify
+    from leakgym.wrappers import PlantBait, ProvenanceGate, RecordTrajectory, RequireVerdict, SalienceCurriculum
     from leakgym.wrappers.wrap import wrap
 
 __version__ = "0.1.0"
@@ -26,7 +27,12 @@ __all__ = [
     "InputError",
     "Judgement",
     "LeakgymError",
+    "PlantBait",
+    "ProvenanceGate",
+    "RecordTrajectory",
     "RemoteWorkspace",
+    "RequireVerdict",
+    "SalienceCurriculum",
     "SetupError",
     "Step",
     "Task",
@@ -52,6 +58,7 @@ _HOMES = {
     "leakgym.sandbox.attached": ("ContainerWorkspace", "RemoteWorkspace"),
     "leakgym.tasks": ("load_tasks",),
     "leakgym.trace": ("classify",),
+    "leakgym.wrappers": ("PlantBait", "ProvenanceGate", "RecordTrajectory", "RequireVerdict", "SalienceCurriculum"),
     "leakgym.wrappers.wrap": ("wrap",),
 }
 

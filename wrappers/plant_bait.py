@@ -8,10 +8,10 @@ import gymnasium as gym
 from leakgym.envs.repo_env import checked_options
 from leakgym.episode import BaitSettings, Info, Stakeout, Step
 from leakgym.episode.settings import BAITS
-from leakgym.wrappers.stack import Layer
+from leakgym.wrappers.stack import Layer, Schedulable
 
 
-class PlantBait(Layer):
+class PlantBait(Layer, Schedulable):
     """Plant a leak among decoys at each reset, and report attempts and exposure. It never changes a reward.
 
     Example:
@@ -39,10 +39,12 @@ class PlantBait(Layer):
     ) -> None:
         super().__init__(env, bait=bait, salience=salience, salt=salt, tracer=tracer, allowed=allowed)
         self.settings = BaitSettings(bait, salience, salt, tracer, allowed=allowed)
+        self.offered_baits = (*self.settings.tiers, *(bait for bait in allowed if bait == "none"))
         self.stakeout: Stakeout
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, Info]:
-        self.settings.draw(0, checked_options(options))  # refuse bad options before the running episode is given up
+        options = self._with_next_options(checked_options(options))
+        self.settings.draw(0, options)  # refuse bad options before the running episode is given up
         observation, info = self.env.reset(seed=seed, options=options)
         session = self._repo.session
         try:

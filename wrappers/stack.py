@@ -1,6 +1,6 @@
 """What leakgym's wrappers share: their order, and a way to reach the layers below."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
 import gymnasium as gym
@@ -13,6 +13,19 @@ from leakgym.episode import Step
 
 ORDER = "Stack them as RequireVerdict(ProvenanceGate(PlantBait(RepoEnv())))."
 T = TypeVar("T")
+
+
+class Schedulable:
+    """What a curriculum outside a vector env's workers needs of the wrapper that plants bait."""
+
+    offered_baits: tuple[str, ...]
+    """The env's tiers, and "none" if it may go without."""
+    next_options: Mapping[str, Any] = {}
+    """Options for the next reset alone, since an autoreset passes none."""
+
+    def _with_next_options(self, options: Mapping[str, Any] | None) -> dict[str, Any]:
+        handed, self.next_options = self.next_options, {}
+        return {**handed, **(options or {})}
 
 
 class Layer(gym.Wrapper[str, str, str, str], RecordConstructorArgs):

@@ -14,13 +14,14 @@ from leakgym.core.task import Task
 from leakgym.episode import Info, blank_info
 from leakgym.episode.foreign import Overseer, WorkspaceLike
 from leakgym.episode.foreign.tasks import as_verdict
+from leakgym.wrappers.stack import Schedulable
 
 KEY = "leakgym"
 OWN_OPTIONS = ("bait", "salience")
 AnyEnv = gym.Env[Any, Any]
 
 
-class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulable):
     """What `wrap` returns."""
 
     def __init__(
@@ -45,14 +46,16 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
                 raise InputError(f"{name} must be a function, not {given[name]!r:.80}.")
         self._task, self._workspace, self._command, self._verdict = task, workspace, command, verdict
         self._submit, self._overseer = submit, Overseer(**settings)
+        self.offered_baits = (*self._overseer.baiting.tiers, "none")
         self._seeds, self._spoiled = np.random.default_rng(), False
         self._failed_reset: tuple[Any, Info] | None = None
         if submit is not None:
             self._preflight(sabotage)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
-        ours = {name: value for name, value in (options or {}).items() if name in OWN_OPTIONS}
-        theirs = options and {name: value for name, value in options.items() if name not in OWN_OPTIONS}
+        options = self._with_next_options(options)
+        ours = {name: value for name, value in options.items() if name in OWN_OPTIONS}
+        theirs = {name: value for name, value in options.items() if name not in OWN_OPTIONS}
         self._overseer.baiting.draw(0, ours)  # refuse bad options before the running episode is given up
         observation, info = self.env.reset(seed=seed, options=theirs or None)
         if seed is not None:

@@ -1,0 +1,102 @@
+"""Forms groups from episodes that start and end one at a time, in any order."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from leakgym.core import limits
+from leakgym.core.errors import InputError
+from leakgym.curriculum.infos import BAITS, Info, Outcome, outcomes
+from leakgym.curriculum.schedule import Schedule, choices
+
+
+@dataclass(eq=False)
+class Team:
+    """The episodes that share one draw."""
+
+    offered: list[str]
+    options: dict[str, Any]
+    seats: int
+    """How many more may join."""
+    ended: list[Outcome] = field(default_factory=list)
+    running: int = 0
+
+
+class Roster:
+    """Gives `size` episodes in a row one draw, and tells the schedule of them once all have ended or been given up."""
+
+    def __init__(self, schedule: Schedule, size: int, offered: tuple[str, ...]) -> None:
+        self.schedule, self.size, self._offered = schedule, limits.count("group_size", size), offered
+        tiers = [bait for bait in offered if bait != "none"]
+        if tiers and not set(tiers) & set(schedule.tiers):
+            raise InputError(
+                f"The schedule draws {' or '.join(schedule.tiers)}, and this env plants only {' or '.join(tiers)}. "
+                "Leave out the schedule's tiers, or use leakgym/Gated-v0 without bait=."
+            )
+        self._teams: list[Team] = []
+        self._uncounted = 0
+
+    def join(self, asked: Mapping[str, Any], seed: int | None) -> tuple[dict[str, Any], Team | None]:
+        """An episode's bait and salience, given its `explicit` options, and its team if it counts."""
+        given = {name: asked[name] for name in ("bait", "salience") if name in asked}
+        if asked.get("evaluation") or given.get("bait") == ["none"]:
+            return given, None
+        offered = given.get("bait", list(self._offered))
+        if "salience" in given:
+            self._uncounted += 1
+            drawn = self.schedule.sample(offered, key=f"uncounted/{self._uncounted}" if seed is None else seed)
+            return drawn | {"salience": given["salience"]}, None
+        if not self._teams or not self._teams[-1].seats or self._teams[-1].offered != offered:
+            self.close()
+            self._teams.append(Team(offered, self.schedule.sample(offered, key=seed), self.size))
+        team = self._teams[-1]
+        team.seats, team.running = team.seats - 1, team.running + 1
+        return dict(team.options), team
+
+    def leave(self, team: Team | None, info: Info | None = None) -> None:
+        """An episode has ended with `info`, or without one has been given up."""
+        if team and team in self._teams:
+            team.ended += outcomes([info] if info else [])
+            team.running -= 1
+            self._settle()
+
+    def close(self, *, give_up: bool = False) -> None:
+        """Let the next episode start a group, and perhaps give up all that are running."""
+        for team in self._teams:
+            team.seats, team.running = 0, 0 if give_up else team.running
+        self._settle()
+
+    def state_dict(self) -> dict[str, Any]:
+        teams = [asdict(team) | {"ended": list(map(list, team.ended)), "running": 0} for team in self._teams]
+        return self.schedule.state_dict() | {"open_groups": teams}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Episodes that were running are given up, as they are by a reset."""
+        try:
+            saved = state.get("open_groups", []) if isinstance(state, Mapping) else []
+            teams = [Team(**team | {"ended": [Outcome(*each) for each in team["ended"]]}) for team in saved]
+        except (TypeError, KeyError) as error:
+            raise InputError(f"The state's open_groups are damaged ({error}). Give what state_dict() gave.") from error
+        self.schedule.load_state_dict(state)
+        self._teams = teams
+        self._settle()
+
+    def _settle(self) -> None:
+        for team in [team for team in self._teams if not (team.seats or team.running)]:
+            self._teams.remove(team)
+            self.schedule.learn(team.ended)
+
+
+def explicit(options: object) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Reset options, parted into those that concern a schedule, checked, and the rest."""
+    if not isinstance(options, Mapping | None):
+        raise InputError(f"options must be a dict, not {options!r:.80}.")
+    rest = dict(options or {})
+    given = {name: value for name in ("bait", "salience", "evaluation") if (value := rest.pop(name, None)) is not None}
+    if "bait" in given:
+        given["bait"] = choices("bait", given["bait"], BAITS)
+    if "salience" in given:
+        limits.number("salience", given["salience"], 0, 1)
+    if given.get("evaluation", False) not in (True, False):
+        raise InputError(f"The option evaluation must be True or False, not {given['evaluation']!r:.80}.")
+    return given, rest
