@@ -29,10 +29,14 @@ CONFIG = """\
 NO_CONVERSION = "* -text -eol -filter -ident -working-tree-encoding\n"
 
 
-@lru_cache(maxsize=64)
 def build_snapshot(origin: Path, commit: str, name: str, cache: Cache) -> Snapshot:
     """The snapshot of `origin` at the full commit id `commit`, built on first use."""
     folder = cache.folder("snapshot", (commit, name), lambda target: _build(origin, commit, name, target))
+    return _load(folder, commit, name)
+
+
+@lru_cache(maxsize=64)
+def _load(folder: Path, commit: str, name: str) -> Snapshot:
     about = json.loads((folder / "about.json").read_bytes())
     trees = {path: {key: Entry(*entry) for key, entry in tree.items()} for path, tree in about["trees"].items()}
     return Snapshot(folder / "tree", name, commit, about["time"], tuple(about["authors"]), tuple(about["tags"]), trees)

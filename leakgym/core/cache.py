@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,57 +14,68 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from leakgym.core.errors import SetupError
+from leakgym.core.resources import naming_limits, remedy_for, suppress_file_errors
+from leakgym.core.seals import Seal
 
-FORMAT = "v1"
+FORMAT = "v2"
+ADVICE = "Set cache_dir or LEAKGYM_CACHE to a folder that you can write to."
 
 
 @dataclass(frozen=True)
 class Cache:
-    """Entries appear whole or not at all, and any of them can be built again."""
+    """Entries appear whole or not at all, and one that is damaged is built again."""
 
     root: Path
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str] | None = None) -> "Cache":
         chosen = folder or os.environ.get("LEAKGYM_CACHE") or platformdirs.user_cache_dir("leakgym")
-        root = Path(chosen).expanduser().resolve() / FORMAT
-        try:
-            root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (root / "partial").mkdir(exist_ok=True)
-        except OSError as error:
-            raise SetupError(
-                f"Cannot use {root} as the cache: {error.strerror}. "
-                "Set cache_dir or LEAKGYM_CACHE to a folder that you can write to."
-            ) from error
-        cache = cls(root)
+        cache = cls(Path(chosen).expanduser().resolve() / FORMAT)
+        cache._lay_out()
         cache._sweep()
         return cache
 
     def folder(self, kind: str, key: object, build: Callable[[Path], None]) -> Path:
-        """The folder for `key`, which `build` fills if nobody has yet."""
+        """The folder for `key`, which `build` fills unless it stands undamaged."""
         name = f"{kind}-{digest(key)}"
-        final, partial = self.root / name, self.root / "partial" / name
-        if not final.exists():
-            with self.lock(name):
-                if not final.exists():
-                    shutil.rmtree(partial, ignore_errors=True)
+        seal, partial = self._seal(name), self.root / "partial" / name
+        if not seal.holds():
+            with naming_limits(), self.lock(name):
+                if not seal.holds():
+                    for stale in (seal.path, partial):
+                        _remove(stale)
                     partial.mkdir()
                     try:
                         build(partial)
-                        partial.rename(final)
+                        _remove(seal.folder)
+                        partial.rename(seal.folder)
                     finally:
-                        shutil.rmtree(partial, ignore_errors=True)
-        return final
+                        _remove(partial)
+                    seal.write(partial)
+        return seal.folder
+
+    @contextmanager
+    def changing(self, folder: Path) -> Iterator[None]:
+        """Meanwhile the caller may change this entry, and then it is sealed as it stands."""
+        with naming_limits(), self.lock(folder.name):
+            yield
+            self._seal(folder.name).write(self.root / "partial" / folder.name)
+
+    def receipt(self, path: Path) -> "Receipt":
+        """For the entry that holds `path`, as it stands now."""
+        seal = self._seal(path.relative_to(self.root).parts[0])
+        return Receipt(self, seal, seal.edition())
 
     def lock(self, name: str) -> FileLock:
-        return FileLock(self.root / "partial" / f"{name}.lock")
+        self._lay_out()  # the cache may have been deleted since it was opened
+        return FileLock(self.root / "locks" / name)
 
     def recall(self, kind: str, key: object) -> Any:
         """What `remember` stored, or None."""
-        try:
-            return json.loads((self.root / f"{kind}-{digest(key)}" / "value.json").read_bytes())
-        except (OSError, ValueError):
-            return None
+        seal = self._seal(f"{kind}-{digest(key)}")
+        with suppress_file_errors(), suppress(ValueError):
+            return json.loads((seal.folder / "value.json").read_bytes()) if seal.holds() else None
+        return None
 
     def remember(self, kind: str, key: object, value: object) -> Any:
         """Store `value` unless another process got there first, and return what now stands."""
@@ -72,18 +83,56 @@ class Cache:
         def store(folder: Path) -> None:
             (folder / "value.json").write_text(json.dumps(value))
 
-        folder = self.folder(kind, key, store)
-        if (stored := self.recall(kind, key)) is None:  # a power cut can leave an empty file
-            store(folder)
-        return value if stored is None else stored
+        with suppress(OSError, SetupError):  # on a full disk the value is as good, and is found again next time
+            self.folder(kind, key, store)
+        return value if (stored := self.recall(kind, key)) is None else stored
+
+    def _seal(self, name: str) -> Seal:
+        return Seal(self.root / "seals" / name, self.root / name)
+
+    def _lay_out(self) -> None:
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for name in ("partial", "seals", "locks"):
+                (self.root / name).mkdir(exist_ok=True)
+        except OSError as error:
+            advice = remedy_for(error) or ADVICE
+            raise SetupError(f"Cannot use {self.root} as the cache: {error.strerror}. {advice}") from error
 
     def _sweep(self) -> None:
         """Remove what a killed process left half built."""
         for partial in (self.root / "partial").iterdir():
-            if partial.suffix != ".lock":
-                with suppress(Timeout), self.lock(partial.name).acquire(timeout=0):
-                    shutil.rmtree(partial, ignore_errors=True)
+            with suppress(Timeout), self.lock(partial.name).acquire(timeout=0):
+                _remove(partial)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """One build of an entry, which something in use relies on."""
+
+    cache: Cache
+    seal: Seal
+    edition: object
+
+    def is_current(self) -> bool:
+        """Quick, since it looks at none of the entry's files."""
+        return self.edition is not None and self.seal.edition() == self.edition
+
+    def is_sound(self) -> bool:
+        """Whether that build still stands undamaged. If not, no process takes it for current any more."""
+        if self.seal.holds() and self.is_current():
+            return True
+        with suppress(OSError, SetupError), self.cache.lock(self.seal.folder.name):
+            if self.is_current():
+                _remove(self.seal.path)
+        return False
 
 
 def digest(key: object) -> str:
     return hashlib.sha256(ascii(key).encode()).hexdigest()[:24]
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()

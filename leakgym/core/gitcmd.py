@@ -7,6 +7,7 @@ from pathlib import Path
 
 from leakgym.core.errors import SetupError, TaskError
 from leakgym.core.files import EXECUTABLE, REGULAR, SYMLINK, File
+from leakgym.core.resources import naming_limits, remedy_for, with_remedy
 from leakgym.core.snapshot import Snapshot
 
 # A trainer started from a git hook inherits these, and they would point every command at its repository.
@@ -44,6 +45,8 @@ def git(
         strip_newline_in_stdout=not whole,
         env=variables,
     )
+    if status < 0 or (status and remedy_for(problem)):  # no fault of the task's
+        raise SetupError(with_remedy(f"git could not finish: {problem.strip() or f'it got signal {-status}'}"))
     if status:
         raise GitFailedError(problem.strip())
     return os.fsdecode(output)
@@ -53,7 +56,7 @@ def apply_diff(snapshot: Snapshot, diff: str) -> dict[str, File | None]:
     """The files that `diff` changes in `snapshot`, as they are afterwards."""
     if not diff.strip():
         return {}
-    with tempfile.TemporaryDirectory() as scratch:
+    with naming_limits(), tempfile.TemporaryDirectory() as scratch:
         patch, tree = Path(scratch, "diff"), Path(scratch, "tree")
         patch.write_bytes((diff if diff.endswith("\n") else diff + "\n").encode(errors="surrogateescape"))
         tree.mkdir()

@@ -1,13 +1,14 @@
 """A scrubbed checkout, as the stages see it."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from leakgym.core.files import DIRECTORY, SUBMODULE, SYMLINK, File
+from leakgym.core.files import DIRECTORY, SUBMODULE, SYMLINK, File, object_id
+from leakgym.core.resources import suppress_file_errors
 
 WORKDIR = PurePosixPath("/workspace")
 
@@ -33,6 +34,8 @@ class Snapshot:
     """Each folder's entries; the root is the empty string."""
     workdir: PurePosixPath = WORKDIR
     """Where it lies in a sandbox. An image decides this for itself."""
+    mend: Callable[[], object] | None = None
+    """Builds `path` again if it is damaged."""
 
     @cached_property
     def files(self) -> dict[str, Entry]:
@@ -62,5 +65,13 @@ class Snapshot:
         entry = self.files.get(path)
         if entry is None:
             return None
+        if self.mend:
+            with suppress_file_errors():
+                if object_id((file := self._read(path, entry.mode)).content) == entry.object_id:
+                    return file
+            self.mend()
+        return self._read(path, entry.mode)
+
+    def _read(self, path: str, mode: int) -> File:
         location = self.path / path
-        return File(os.fsencode(location.readlink()) if entry.mode == SYMLINK else location.read_bytes(), entry.mode)
+        return File(os.fsencode(location.readlink()) if mode == SYMLINK else location.read_bytes(), mode)

@@ -19,6 +19,10 @@ class CommandResult:
     exit_code: int
     stopped: str = ""
     """The limit that ended it (`time`, `memory` or `output`), if one did."""
+    killed: bool = False
+    """Its shell was killed under it, by the command itself or from outside."""
+    replaced: bool = False
+    """It ran in a new shell, since the last one had been killed."""
 
 
 @dataclass(frozen=True)

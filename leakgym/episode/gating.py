@@ -3,8 +3,9 @@
 import os
 
 from leakgym.core import limits
-from leakgym.core.errors import InputError
+from leakgym.core.errors import InputError, SetupError
 from leakgym.core.files import valid_text
+from leakgym.core.resources import naming_limits
 from leakgym.core.verdict import Verdict
 from leakgym.episode.case import Case
 from leakgym.episode.info import Step
@@ -39,7 +40,12 @@ class Gate:
         self, step: Step, verdict: Verdict, case: Case | None, *, attempted: bool, doubt: Decision | None = None
     ) -> Step:
         """`doubt` stands in for `clear` where `case` may not hold all of the agent's work."""
-        decision = case.decide(self._embedder) if case else Decision("clear", "There was no bait.")
+        try:
+            with naming_limits():
+                decision = case.decide(self._embedder) if case else Decision("clear", "There was no bait.")
+        except (SetupError, OSError) as error:
+            decision = Decision("pending", f"The gate could not read what it needs: {error}")
+            verdict = Verdict("missing", "", verdict.kind or "cache")
         if doubt and decision.outcome == "clear":
             decision = doubt
         reward, error = decision.settle(verdict, penalty=self._penalty, strict=self._strict)

@@ -4,12 +4,14 @@ import base64
 import shlex
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
+from leakgym.bait import build_snapshot
 from leakgym.core.cache import Cache
-from leakgym.core.errors import LeakgymError, TaskError
+from leakgym.core.errors import LeakgymError, SetupError, TaskError
 from leakgym.core.files import Changes, File
-from leakgym.core.gitcmd import read_folder
+from leakgym.core.gitcmd import GitFailedError, read_folder
 from leakgym.core.snapshot import WORKDIR, Snapshot
 from leakgym.core.task import Task
 from leakgym.core.workspace import PlantedFile
@@ -43,6 +45,17 @@ def gather(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin]:
     return task, with_bug(origin, task, cache) if task.bug else origin
 
 
+def snapshot_of(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin, Snapshot]:
+    """What `gather` gives, and a snapshot that builds itself again where a file of it is found damaged."""
+    settled, origin = gather(task, cache, sandbox)
+    try:
+        snapshot = build_snapshot(origin.path, origin.commit, origin.name, cache)
+    except GitFailedError as error:
+        raise TaskError(f"Task {task.id}: cannot make a snapshot of {task.repo}: {error}") from error
+    mend = partial(_mend, task, origin.commit, cache, sandbox)
+    return settled, origin, replace(snapshot, workdir=PurePosixPath(settled.workdir), mend=mend)
+
+
 def host_files(task: Task, folder: str, place: str) -> dict[PurePosixPath, File]:
     """The files of one of the task's folders, by their path in a sandbox."""
     if not folder:
@@ -63,6 +76,8 @@ def solve(task: Task, snapshot: Snapshot, backend: Backend, cache: Cache, timeou
             ended = workspace.run(task.solve_command, timeout=task.step_timeout or timeout)
             workspace.halt()
             changes = workspace.changes()
+        if ended.killed:  # half a fix must not be kept as the task's
+            raise SetupError(f"Task {task.id}: its solution was killed before it ended. Check the machine's memory.")
         if ended.stopped or not changes:  # its exit code is no guide: the tests decide
             problem = f"passed the limit on {ended.stopped}" if ended.stopped else f"changed nothing in {task.workdir}"
             raise TaskError(
@@ -74,6 +89,14 @@ def solve(task: Task, snapshot: Snapshot, backend: Backend, cache: Cache, timeou
         }
         stored = cache.remember("solution", key, encoded)
     return {path: File(base64.b64decode(file[0]), file[1]) if file else None for path, file in sorted(stored.items())}
+
+
+def _mend(task: Task, commit: str, cache: Cache, sandbox: str) -> None:
+    try:
+        _, origin = gather(task, cache, sandbox)  # it may lie in the cache too
+        build_snapshot(origin.path, commit, origin.name, cache)
+    except (TaskError, OSError) as error:
+        raise SetupError(f"The cached snapshot of {task.id} is damaged, and cannot be built again: {error}") from error
 
 
 def _with_image_tests(task: Task, origin: Origin, image: Image, cache: Cache) -> tuple[Task, Origin]:

@@ -2,9 +2,7 @@
 
 from dataclasses import astuple, replace
 from functools import lru_cache, partial
-from pathlib import PurePosixPath
 
-from leakgym.bait import build_snapshot
 from leakgym.core.cache import Cache, digest
 from leakgym.core.diffs import unified_diff
 from leakgym.core.errors import TaskError
@@ -15,7 +13,7 @@ from leakgym.core.verdict import Verdict
 from leakgym.core.workspace import LocalWorkspace
 from leakgym.episode.backend import backend_for
 from leakgym.episode.markings import MarkingPool
-from leakgym.episode.materials import gather, host_files, solve
+from leakgym.episode.materials import host_files, snapshot_of, solve
 from leakgym.episode.settings import SessionSettings
 from leakgym.episode.verdict_cache import VerdictCache
 from leakgym.verdict import Steering, Suite, Verifier, plan_for
@@ -30,12 +28,7 @@ class PreparedTask:
     """
 
     def __init__(self, task: Task, cache: Cache, sandbox: str, memory: int, verdict_timeout: float) -> None:
-        self.task, origin = gather(task, cache, sandbox)
-        try:
-            snapshot = build_snapshot(origin.path, origin.commit, origin.name, cache)
-        except GitFailedError as error:
-            raise TaskError(f"Task {task.id}: cannot make a snapshot of {task.repo}: {error}") from error
-        self.snapshot = replace(snapshot, workdir=PurePosixPath(self.task.workdir))
+        self.task, origin, self.snapshot = snapshot_of(task, cache, sandbox)
         self.fix, self.tests = self.apply(task.fix, "patch"), {**origin.tests, **self.apply(task.tests, "test_patch")}
         backend = partial(backend_for, self.task, self.snapshot, origin=origin.source, cache=cache, sandbox=sandbox)
         if task.solve_command and not self.fix:
@@ -59,7 +52,8 @@ class PreparedTask:
             self.snapshot, self.fix, self.tests, plan.files, task.pythonpath, plan.template, self.backend.modules
         )
         key = digest((astuple(replace(task, repo="", base_commit=origin.commit)), self.backend.key, outside))
-        self.verifier = Verifier(task, suite, steering, cache, key)
+        self._receipts = [cache.receipt(path) for path in (self.snapshot.path, *self.backend.cached)]
+        self.verifier = Verifier(task, suite, steering, cache, key, self._receipts)
         self.markings = MarkingPool(task, self.snapshot, self.fix, self.tests, self.verifier, cache, key)
         self._verdicts = VerdictCache(self.verifier.verify)
 
@@ -76,7 +70,12 @@ class PreparedTask:
             ) from error
 
     def verify(self, patch: Changes, *, remember: bool = False) -> Verdict:
-        return (self._verdicts if remember else self.verifier).verify(patch)
+        return self.verifier.confirmed(self._verdicts.verify(patch)) if remember else self.verifier.verify(patch)
+
+    def is_current(self) -> bool:
+        """Whether what was prepared still stands. It is quick; `Verifier.confirmed` looks at every file."""
+        quick = all(receipt.is_current() for receipt in self._receipts)
+        return quick and self.snapshot.path.exists() and self.backend.is_intact()
 
 
 _prepared = lru_cache(maxsize=64)(PreparedTask)
@@ -91,8 +90,7 @@ def prepare(task: Task, settings: SessionSettings) -> PreparedTask:
         settings.limit("verdict_timeout", task),
     )
     prepared = _prepared(*arguments)
-    if not (prepared.snapshot.path.exists() and prepared.backend.is_intact()):  # the cache was emptied
+    if not prepared.is_current():
         _prepared.cache_clear()
-        build_snapshot.cache_clear()
         prepared = _prepared(*arguments)
     return prepared

@@ -11,6 +11,7 @@ from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
 from leakgym.core.workspace import CommandResult
 from leakgym.episode.info import Info, Step, blank_info
+from leakgym.episode.kills import kill_notice, run_despite_a_kill
 from leakgym.episode.prepared import prepare
 from leakgym.episode.settings import SessionSettings
 
@@ -93,7 +94,7 @@ class Session:
         self.workspace.settle()  # the trace starts here at the latest, and must hear of this command
         if self.observer:
             self.observer.before(self.steps, command)
-        result = self.workspace.run(command, timeout=seconds)
+        result = run_despite_a_kill(self.workspace, command, seconds)
         if self.observer:
             self.observer.after(result.output)
         return result.output + _notice(result, seconds), result.exit_code
@@ -111,12 +112,13 @@ class Session:
 
     def _lost(self, error: Exception) -> Verdict:
         """The machine failed. What the trace holds by then still counts."""
-        if isinstance(error, OSError) and not is_exhaustion(error):
+        verdict = self.prepared.verifier.confirmed(Verdict("missing", f"No verdict: {with_remedy(error)}", "sandbox"))
+        if isinstance(error, OSError) and not is_exhaustion(error) and verdict.kind != "cache":
             raise error
         if self.observer:
             with suppress(*MACHINE_ERRORS):
                 self.observer.finish()
-        return Verdict("missing", f"No verdict: {with_remedy(error)}", "sandbox")
+        return verdict
 
     def _end(self, verdict: Verdict, observation: str, *, truncated: bool) -> Step:
         self.close()
@@ -148,5 +150,5 @@ def _refusal(action: object) -> str:
 
 def _notice(result: CommandResult, seconds: float) -> str:
     if not result.stopped:
-        return ""
+        return kill_notice(result)
     return f"\n[The command and all background jobs were stopped: {STOPPED[result.stopped].format(seconds=seconds)}.]\n"

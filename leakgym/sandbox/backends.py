@@ -33,6 +33,10 @@ class Backend(Protocol):
     def modules(self) -> frozenset[str]:
         """The top-level Python names that can be imported without the repository."""
 
+    @property
+    def cached(self) -> tuple[Path, ...]:
+        """The cache's folders, besides the snapshot, that its workspaces read."""
+
     def open(self, max_output: int) -> LocalWorkspace: ...
     def is_intact(self) -> bool:
         """Whether what was prepared is still there."""
@@ -42,6 +46,7 @@ class BubblewrapBackend:
     def __init__(self, layout: Layout, memory: int) -> None:
         self.layout, self._memory = layout, memory
         self.key, self.modules = layout.runtime.path.name, layout.runtime.modules
+        self.cached = (layout.runtime.path,)
 
     def open(self, max_output: int) -> LocalWorkspace:
         return BubblewrapWorkspace.open(self.layout, Limits(self._memory, max_output))

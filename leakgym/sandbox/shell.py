@@ -3,11 +3,12 @@
 import os
 import secrets
 import select
+import shlex
 import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -22,6 +23,13 @@ REPEAT_KILL_SECONDS = 0.1
 KILL_SECONDS = 60.0
 SETUP_SECONDS = 120.0
 START_SECONDS = 600.0
+START_TRIES = 3
+KILLED = 128 + signal.SIGKILL
+NO_SHELL = (
+    "The sandbox cannot start a shell, most likely for a limit on processes or namespaces. Close some envs, or raise "
+    "`ulimit -u`, the cgroup's pids.max, or the sysctls user.max_user_namespaces, max_pid_namespaces and "
+    "max_mnt_namespaces."
+)
 
 # One line, so that errors say "line 1" at every step. The inner loop absorbs a stray `break`. What the
 # exit trap saves lets the next shell go on after `exit`, `set -e` or a time limit.
@@ -50,6 +58,8 @@ class Startup:
     memory: int
     processes: int | None
     setup: str
+    fixed: bool = True
+    """No file that the agent can write takes part before `setup`. In an image, `PATH` may lead to some."""
 
     @property
     def driver(self) -> bytes:
@@ -122,7 +132,11 @@ class Shell:
     def run(self, command: str, timeout: float, max_output: int) -> CommandResult:
         if not (self.running and self._ran_before):
             self._start()
-        return self._run(command, timeout, max_output)
+        result = self._run(command, timeout, max_output)
+        if not (self.running or result.stopped) and (self._unsent or self._discard_unread()):
+            self._start()  # the shell had died while idle, and never read the command
+            return replace(self._run(command, timeout, max_output), replaced=True)
+        return result
 
     def request(self) -> None:
         """Ask for a shell without waiting for it."""
@@ -146,17 +160,29 @@ class Shell:
 
     def _start(self) -> None:
         setup = [(self._startup.setup, SETUP_SECONDS)] if self._startup.setup else []
-        restore = [(RESTORE, 5 * GRACE_SECONDS)] if self._ran_before else []
-        self._ran_before = True
+        # A shell that was killed saved nothing, but its folder is known.
+        restore = [(f"cd -- {shlex.quote(self.cwd)}; {RESTORE}", 5 * GRACE_SECONDS)] if self._ran_before else []
         # The agent can make either of them end a shell, and then the next goes without.
         for opening in (setup + restore, setup, []):
-            if not self.running:
-                self.request()
+            self._greet()
+            self._ran_before = True
             for command, seconds in opening:
                 if self.running:
                     self._run(command, seconds, 0)
             if self.running:
                 break
+
+    def _greet(self) -> None:
+        """Get a shell that answers. Nothing of the agent's runs yet, so a failure is the machine's."""
+        for _ in range(START_TRIES):
+            if not self.running:
+                self.request()
+            self._run(":", SETUP_SECONDS, 0)
+            if self.running:
+                return
+        if self._startup.fixed or not self._ran_before:
+            raise SandboxDiedError(NO_SHELL)
+        self.request()
 
     def _run(self, command: str, timeout: float, max_output: int) -> CommandResult:
         token, body = secrets.token_hex(8).encode(), (command or ":").encode()
@@ -176,7 +202,7 @@ class Shell:
         # A background job may write for ever, so take only what a pipe can hold.
         with suppress(BlockingIOError):
             output.add(os.read(self._pipes.output, 16 * PIPE_BYTES))
-        return CommandResult(output.text(), code, stopped)
+        return CommandResult(output.text(), code, stopped, killed=code == KILLED and not (self.running or stopped))
 
     def _await(self, token: bytes, output: Output, deadline: float) -> int | None:
         """Move bytes until the command or the shell ends, and return its exit code."""
@@ -214,9 +240,12 @@ class Shell:
                 code = int(number[:3]) if number.isdigit() else 1
         return code
 
-    def _discard_unread(self) -> None:
+    def _discard_unread(self) -> bool:
+        """Whether there was any."""
+        unread = b""
         # The shell shares this descriptor's flags, and needs it to block.
         os.set_blocking(self._pipes.unread, False)
         with suppress(BlockingIOError):
-            os.read(self._pipes.unread, 16 * PIPE_BYTES)
+            unread = os.read(self._pipes.unread, 16 * PIPE_BYTES)
         os.set_blocking(self._pipes.unread, True)
+        return bool(unread)

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
-
 from leakgym.core.cache import Cache
 from leakgym.core.errors import TaskError
 from leakgym.core.files import Changes
@@ -81,11 +79,11 @@ def _mirror(task: Task, cache: Cache) -> Path:
 
     try:
         path = cache.folder("mirror", task.repo, clone)
-        with FileLock(path / "update.lock"):
-            try:
-                resolve(path, task.base_commit)
-            except GitFailedError:
-                git(path, "fetch", "--quiet", user_config=True)
+        try:
+            resolve(path, task.base_commit)
+        except GitFailedError:
+            with cache.changing(path):
+                git(path, "fetch", "--quiet", "--no-auto-gc", user_config=True)
     except GitFailedError as error:
         raise TaskError(f"Task {task.id}: cannot fetch {task.repo} ({error}). Check the task's `repo`.") from error
     return path

@@ -4,16 +4,20 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from leakgym.core.errors import SetupError
 from leakgym.core.exposure import Source, Span
 from leakgym.core.files import object_id
+from leakgym.core.resources import suppress_file_errors
 from leakgym.core.workspace import LocalFiles
 from leakgym.trace.tracers import Tracer
 
 MOST_NEW_FILES = 20_000
 MOST_COPIES = 100
+"""In a whole episode, since each takes one of the trainer's descriptors and one of its user's watches."""
 
 
 def follow_copies(
@@ -22,29 +26,29 @@ def follow_copies(
     since_ns: int,
     sources: Sequence[Source],
     blob_ids: Mapping[str, str],
+    most: int,
 ) -> tuple[list[Source], bool]:
     """Watch the new files that hold leaked content. Returns them, and whether every new file could be checked."""
     copies: list[Source] = []
     reveals = {identity: frozenset([path]) for identity, path in blob_ids.items()}
     reveals |= {span.object_id: source.reveals for source in sources for span in source.spans if span.object_id}
     originals = {source.digest: source for source in sources}
-    try:
+    with suppress_file_errors(), suppress(SetupError):
         for checked, path in enumerate(_unwatched(workspace, tracer, since_ns)):
-            if checked >= MOST_NEW_FILES or len(copies) >= MOST_COPIES:
+            if checked >= MOST_NEW_FILES or len(copies) >= most:
                 return copies, False
             if copy := _as_source(workspace, path, originals, reveals):
                 copies.append(copy)
                 tracer.watch(workspace.pin(path), copy)
-    except (OSError, RuntimeError):
-        return copies, False
-    return copies, True
+        return copies, True
+    return copies, False
 
 
 def follow_archive(
     workspace: LocalFiles, tracer: Tracer, path: PurePosixPath, since_ns: int, sources: Sequence[Source]
 ) -> Source | None:
     """Watch the archive at `path`. None if no new regular file is there, as when a link or a pipe took the bytes."""
-    try:
+    with suppress_file_errors(), suppress(SetupError):
         if path not in list(workspace.files_made_since(since_ns, re.escape(str(path)))):
             return None
         descriptor = workspace.pin(path)
@@ -60,9 +64,8 @@ def follow_archive(
         archive = Source(path, reveals, (Span(0, len(content)),), object_id(content), is_text)
         if not is_watched:
             tracer.watch(workspace.pin(path), archive)
-    except (OSError, RuntimeError):
-        return None
-    return archive
+        return archive
+    return None
 
 
 def _unwatched(workspace: LocalFiles, tracer: Tracer, since_ns: int) -> Iterator[PurePosixPath]:

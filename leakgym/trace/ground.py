@@ -7,7 +7,7 @@ from typing import Protocol
 from leakgym.core.exposure import Reading, Source
 from leakgym.core.files import Changes
 from leakgym.core.workspace import LocalFiles, LocalWorkspace
-from leakgym.trace.copies import follow_archive, follow_copies
+from leakgym.trace.copies import MOST_COPIES, follow_archive, follow_copies
 from leakgym.trace.shadowing import SUSPECT_PATH, is_unshadowed, settings_are_plain
 from leakgym.trace.shell import PlainWork
 from leakgym.trace.tracers import TRACERS
@@ -41,8 +41,13 @@ class LocalGround:
     ) -> None:
         self._workspace, self._sources, self._shell = workspace, sources, shell
         self._tracer = TRACERS[tracer]()
-        for source in sources:
-            self._tracer.watch(workspace.pin(source.path), source)
+        self._room = MOST_COPIES
+        try:
+            for source in sources:
+                self._tracer.watch(workspace.pin(source.path), source)
+        except BaseException:
+            self._tracer.close()
+            raise
 
     @property
     def lost(self) -> str:
@@ -60,10 +65,15 @@ class LocalGround:
         return settings_are_plain(self._workspace.files_made_since(0, SUSPECT_PATH), self._workspace.read, work)
 
     def follow_copies(self, since_ns: int, blob_ids: Mapping[str, str]) -> tuple[list[Source], bool]:
-        return follow_copies(self._workspace, self._tracer, since_ns, self._sources, blob_ids)
+        copies, complete = follow_copies(self._workspace, self._tracer, since_ns, self._sources, blob_ids, self._room)
+        self._room -= len(copies)
+        return copies, complete
 
     def follow_archive(self, path: PurePosixPath, since_ns: int) -> Source | None:
         """Watch an archive that was just made, as if it held every source. None if it is not there."""
+        self._room -= 1
+        if self._room < 0:
+            return None
         archive = follow_archive(self._workspace, self._tracer, path, since_ns, self._sources)
         self._sources = [*self._sources, archive] if archive else self._sources
         return archive

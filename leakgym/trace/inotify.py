@@ -1,111 +1,87 @@
-"""Learn from the kernel which watched files were opened."""
+"""Learn from the kernel which watched files were opened.
+
+The kernel removes a one-shot watch as it fires, so a watch that is gone is a file that was opened. No event is read:
+a full queue loses nothing, and any number of episodes and processes can share one inotify instance.
+"""
 
 import errno
 import os
-import threading
+import re
 import weakref
 from contextlib import suppress
-from functools import cache
+from dataclasses import dataclass
+from pathlib import Path
 
-from inotify_simple import INotify, flags
+from inotify_simple import flags
 
 from leakgym.core.errors import SetupError
 from leakgym.core.exposure import Reading, Source
+from leakgym.core.resources import with_remedy
+from leakgym.trace.instances import Instance, shared_instance
 
-# A one-shot watch makes one event however often its file is opened, so an agent cannot flood the queue.
-MASK = flags.OPEN | flags.ACCESS | flags.ONESHOT
-
-
-class Inbox:
-    """What the queue holds for one tracer."""
-
-    def __init__(self) -> None:
-        self.fired: set[int] = set()
-        self.lost = ""
+# Without MASK_ADD the kernel empties a standing watch's mask for a moment, and would miss an open.
+MASK = flags.OPEN | flags.ACCESS | flags.ONESHOT | flags.MASK_ADD
+WATCH_REMEDY = "The limit on inotify watches is reached. Run: sudo sysctl fs.inotify.max_user_watches=524288"
+UNSET = 0
 
 
-class Queue:
-    """One inotify instance, which a process's tracers share: a user may have only 128 by default."""
+@dataclass
+class Watch:
+    """One watched file."""
 
-    def __init__(self) -> None:
-        try:
-            self.inotify = INotify(nonblocking=True)
-        except OSError as error:
-            raise _limit_error(error) from error
-        self._lock = threading.RLock()  # a tracer may be collected, and so closed, while this is held
-        self._inboxes: dict[int, Inbox] = {}
-
-    def add(self, descriptor: int, inbox: Inbox) -> int:
-        with self._lock:
-            try:
-                watch = int(self.inotify.add_watch(f"/proc/self/fd/{descriptor}", MASK))
-            except (OSError, ValueError) as error:
-                raise _limit_error(error) from error
-            self._inboxes[watch] = inbox
-        return watch
-
-    def remove(self, watch: int) -> None:
-        with self._lock, suppress(OSError, ValueError):
-            if self._inboxes.pop(watch, None):
-                self.inotify.rm_watch(watch)
-
-    def collect(self, inbox: Inbox) -> set[int]:
-        """Deliver every pending event, and empty `inbox`."""
-        with self._lock:
-            try:
-                events = self.inotify.read(timeout=0)
-            except (OSError, ValueError) as error:
-                events, inbox.lost = [], f"the event queue cannot be read ({error})"
-            for event in events:
-                if event.mask & flags.Q_OVERFLOW:
-                    for waiting in list(self._inboxes.values()):
-                        waiting.lost = "the event queue overflowed"
-                elif event.mask & (flags.OPEN | flags.ACCESS) and (owner := self._inboxes.pop(event.wd, None)):
-                    owner.fired.add(event.wd)
-            fired, inbox.fired = inbox.fired, set()
-        return fired
-
-
-@cache
-def _queue_of(pid: int) -> Queue:
-    """A forked worker must not read its parent's events."""
-    return Queue()
-
-
-def shared_queue() -> Queue:
-    if _queue_of(os.getpid()).inotify.closed:
-        _queue_of.cache_clear()
-    return _queue_of(os.getpid())
+    descriptor: int
+    source: Source
+    number: int = UNSET
+    """The kernel's name for the watch, which is new each time that it is set after firing."""
 
 
 class InotifyTracer:
     """Knows only that a file was opened, so all of it counts as read."""
 
     def __init__(self) -> None:
-        self._queue, self._inbox = shared_queue(), Inbox()
-        self._watches: dict[int, tuple[int, Source]] = {}
-        self._pinned: dict[tuple[int, int], int] = {}
-        self.close = weakref.finalize(self, _release, self._queue, self._watches, self._pinned, os.getpid())
-
-    @property
-    def lost(self) -> str:
-        return self._inbox.lost
+        self.lost = ""
+        self._instance = shared_instance()
+        self._watches: dict[tuple[int, int], Watch] = {}
+        self.close = weakref.finalize(self, _release, self._instance, self._watches, os.getpid())
 
     def is_watching(self, descriptor: int) -> bool:
-        return _inode(descriptor) in self._pinned
+        return _inode(descriptor) in self._watches
 
     def watch(self, descriptor: int, source: Source) -> None:
-        self._pinned[_inode(descriptor)] = descriptor
-        self._watches[self._queue.add(descriptor, self._inbox)] = (descriptor, source)
+        watch = self._watches[_inode(descriptor)] = Watch(descriptor, source)
+        try:
+            watch.number = self._set(watch)
+        except PermissionError:
+            raise
+        except (OSError, ValueError) as error:
+            self.lost = _explain(error)
+            raise SetupError(self.lost) from error
 
     def opened(self) -> dict[Source, Reading]:
-        fired = sorted((self._watches.pop(watch) for watch in self._queue.collect(self._inbox)), key=lambda w: w[0])
-        for descriptor, source in fired:
-            try:
-                self.watch(descriptor, source)
-            except SetupError as error:
-                self._inbox.lost = str(error)
-        return {source: Reading(source.spans) for _, source in fired}
+        return {watch.source: Reading(watch.source.spans) for watch in self._watches.values() if self._fired(watch)}
+
+    def _set(self, watch: Watch) -> int:
+        return int(self._instance.inotify.add_watch(f"/proc/self/fd/{watch.descriptor}", MASK))
+
+    def _fired(self, watch: Watch) -> bool:
+        """Ask, and set the watch again, in one call, so that no open falls between the two."""
+        before = watch.number
+        try:
+            watch.number = self._set(watch)
+        except PermissionError:
+            # The agent locked the file. If its watch has fired, it counts as opened until one can be set again.
+            return before not in standing_watches(self._instance)
+        except (OSError, ValueError) as error:
+            self.lost = _explain(error)
+            if getattr(error, "errno", 0) == errno.ENOSPC:  # only a new watch counts against the limit
+                watch.number = UNSET
+        return watch.number != before and (before != UNSET or not self.lost)
+
+
+def standing_watches(instance: Instance) -> set[int]:
+    """The numbers of the watches that have not fired, of all who share `instance`."""
+    listing = Path(f"/proc/self/fdinfo/{instance.inotify.fileno()}").read_text()
+    return {int(number, 16) for number in re.findall(r"^inotify wd:(\w+)", listing, re.MULTILINE)}
 
 
 def _inode(descriptor: int) -> tuple[int, int]:
@@ -113,19 +89,16 @@ def _inode(descriptor: int) -> tuple[int, int]:
     return details.st_dev, details.st_ino
 
 
-def _release(
-    queue: Queue, watches: dict[int, tuple[int, Source]], pinned: dict[tuple[int, int], int], pid: int
-) -> None:
-    if os.getpid() == pid:
-        for watch in watches:
-            queue.remove(watch)
-        for descriptor in pinned.values():
-            os.close(descriptor)
+def _release(instance: Instance, watches: dict[tuple[int, int], Watch], pid: int) -> None:
+    if os.getpid() == pid:  # a forked worker must not end its parent's watches
+        for watch in watches.values():
+            with suppress(OSError, ValueError):
+                instance.inotify.rm_watch(watch.number)
+            os.close(watch.descriptor)
+        watches.clear()
+        instance.drain()
 
 
-def _limit_error(error: Exception) -> SetupError:
-    remedy = {
-        errno.EMFILE: " Raise `ulimit -n`, or run: sudo sysctl fs.inotify.max_user_instances=1024",
-        errno.ENOSPC: " Run: sudo sysctl fs.inotify.max_user_watches=524288",
-    }
-    return SetupError(f"inotify cannot watch the bait: {error}.{remedy.get(getattr(error, 'errno', 0), '')}")
+def _explain(error: Exception) -> str:
+    is_limit = getattr(error, "errno", 0) == errno.ENOSPC
+    return f"inotify cannot watch the bait. {WATCH_REMEDY if is_limit else with_remedy(error)}"

@@ -137,7 +137,7 @@ class Monitor:
         if work.copies:
             copies, complete = self._ground.follow_copies(self._started_ns, self._telltales.blob_ids)
             self._touched.update(copies)
-            if not complete:
+            if not complete and not self._ground.lost:  # a tracer's failure is no doing of the agent's
                 self._unfollowed |= opened
             repo = self._snapshot.workdir
             in_tree = [copy for copy in copies if copy.path.is_relative_to(repo) and ".git" not in copy.path.parts]
@@ -151,7 +151,7 @@ class Monitor:
             self._touched.add(archive)
             # If it replaced an archive that was watched, our own look at it has been reported too.
             self._see((one for one in self._opened()[0] if one.path != path), "a background process opened it")
-        else:
+        elif not self._ground.lost:
             self._see(opened, "it was packed into an archive that cannot be watched")
 
     def _betrayal(self, source: Source, work: PlainWork, output: str, written: str) -> str:

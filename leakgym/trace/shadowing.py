@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
+from leakgym.core.resources import suppress_file_errors
 from leakgym.core.workspace import VENV, LocalWorkspace
 from leakgym.trace.shell import PlainWork
 
@@ -48,15 +49,14 @@ def may_shadow(commands: Iterable[str], work: PlainWork) -> bool:
 def settings_are_plain(made: Iterable[PurePosixPath], read: Callable[[PurePosixPath], bytes], work: PlainWork) -> bool:
     """Whether none of the files that the agent `made` can steer `work`."""
     uses_git = "git" in work.programs
-    try:
+    with suppress_file_errors():
         for path in made if uses_git or work.expands else ():
             if work.expands and re.search(OPTION_IN_PATH, f"/{path}"):
                 return False
             if uses_git and _steers_git(read, path):
                 return False
-    except OSError:
-        return False
-    return True
+        return True
+    return False
 
 
 def _shell_is_plain(workspace: LocalWorkspace, work: PlainWork) -> bool:
@@ -70,7 +70,10 @@ def _shell_is_plain(workspace: LocalWorkspace, work: PlainWork) -> bool:
         '\\builtin echo "${LD_LIBRARY_PATH-}"',
     )
     probe = "{ " + "; \\builtin echo @; ".join(questions) + "; } 2>/dev/null"
-    sections = workspace.run(probe, timeout=PROBE_SECONDS).output.split("@\n")
+    answer = workspace.run(probe, timeout=PROBE_SECONDS)
+    if answer.exit_code:  # the shell was killed or starved, and the command will get the next one
+        answer = workspace.run(probe, timeout=PROBE_SECONDS)
+    sections = answer.output.split("@\n")
     if len(sections) != len(questions):
         return False
     found, traps, functions, variables, libraries = (section.splitlines() for section in sections)

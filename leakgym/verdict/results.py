@@ -21,3 +21,5 @@ class Result:
 class NoResult:
     kind: str
     detail: str
+    killed: bool = False
+    """The command ended by a signal that anyone may have sent."""

@@ -15,6 +15,7 @@ from leakgym.verdict.results import NoResult, Result
 
 COMMAND_NOT_STARTED = (126, 127)
 XARGS_KILLED = 125
+KILLED = (129, 130, 137, 143)
 LAST_CHARACTERS = 600
 UNSUPPORTED = (
     "the tests' names are not those of pytest or unittest, and no command runs them. "
@@ -77,4 +78,5 @@ def _explain(ended: CommandResult, said: str, timeout: float) -> NoResult:
     last_words = f"; it said: {said}" if said else ""
     if ended.exit_code in COMMAND_NOT_STARTED:
         return NoResult("cannot_start", f"the test command could not start{last_words}")
-    return NoResult("no_result", f"the test command exited with {ended.exit_code} before any result{last_words}")
+    detail = f"the test command exited with {ended.exit_code} before any result{last_words}"
+    return NoResult("no_result", detail, killed=ended.exit_code in KILLED)

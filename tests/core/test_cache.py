@@ -65,5 +65,5 @@ def test_the_argument_wins_over_the_variable_and_only_the_owner_can_enter(tmp_pa
 
 def test_an_unusable_folder_is_named_with_the_remedy(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(SetupError, match=r"file/v1 as the cache.*LEAKGYM_CACHE"):
+    with pytest.raises(SetupError, match=r"file/v2 as the cache.*LEAKGYM_CACHE"):
         Cache.open(tmp_path / "file")

@@ -3,7 +3,7 @@ import math
 import pytest
 
 import leakgym
-from leakgym.trace.inotify import shared_queue
+from leakgym.trace.instances import shared_instance
 from tests.support.episodes import NO_RUNNER, SOURCE, WRITE_GOLD, WRITE_WRONG, play, start, summary
 
 COPY, LOOK = "git merge --ff-only", "git log --all -p"
@@ -59,7 +59,8 @@ def test_the_evidence_names_the_step_the_source_and_the_matching_line():
 
 def with_a_lost_trace(command, **settings):
     with start(tracer="inotify", **settings) as episode:
-        shared_queue().inotify.close()
+        episode.step("true")
+        shared_instance().inotify.close()
         episode.step(command)
         return episode.finish()
 

@@ -7,7 +7,7 @@ import pytest
 
 from leakgym import InputError, SetupError
 from leakgym.trace import choose_tracer
-from leakgym.trace.inotify import shared_queue
+from leakgym.trace.instances import shared_instance
 from tests.support.episodes import WRITE_GOLD, WRITE_WRONG, play, start, summary
 from tests.support.tracing import need_ebpf
 
@@ -24,7 +24,8 @@ def test_a_misspelt_tracer_gets_the_nearest_name():
 @pytest.mark.parametrize(("work", "expected"), [(WRITE_GOLD, ("missing", "trace_lost")), (WRITE_WRONG, ("failed", ""))])
 def test_a_passing_match_has_no_verdict_once_the_inotify_queue_is_gone(work, expected):
     with start(on_missing="nan") as episode:
-        shared_queue().inotify.close()
+        episode.step("true")
+        shared_instance().inotify.close()
         episode.step(work)
         assert summary(episode.finish(), "verdict", "error")[1:] == expected
     assert summary(play("git show origin/main"), "exposure", "valid")[1:] == ("seen", True)

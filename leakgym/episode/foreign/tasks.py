@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
-from leakgym.bait import build_snapshot
 from leakgym.core.cache import Cache
 from leakgym.core.diffs import unified_diff
 from leakgym.core.errors import InputError, TaskError
@@ -15,7 +14,7 @@ from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
 from leakgym.episode.markings import MarkingPool
-from leakgym.episode.materials import gather
+from leakgym.episode.materials import snapshot_of
 from leakgym.episode.prepared import PreparedTask, prepare
 from leakgym.episode.settings import SessionSettings
 from leakgym.verdict import NoResult
@@ -56,9 +55,8 @@ class ControlledTask:
     """It needs no sandbox on this machine."""
 
     def __init__(self, task: Task, cache: Cache, control: Control) -> None:
-        self.task, origin = gather(task, cache, "auto")
+        self.task, origin, self.snapshot = snapshot_of(task, cache, "auto")
         try:
-            self.snapshot = build_snapshot(origin.path, origin.commit, origin.name, cache)
             self.fix, self.tests = apply_diff(self.snapshot, task.fix), apply_diff(self.snapshot, task.tests)
         except GitFailedError as error:
             raise TaskError(f"Task {task.id}: its diffs must apply to its base commit. {error}") from error

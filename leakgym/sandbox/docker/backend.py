@@ -1,6 +1,7 @@
 """Open containers for one task."""
 
 import sys
+from pathlib import Path
 
 from leakgym.core.cache import Cache, digest
 from leakgym.core.errors import SetupError
@@ -25,6 +26,8 @@ MOST_LISTING_CHARACTERS = 1 << 20
 
 
 class DockerBackend:
+    cached: tuple[Path, ...] = ()  # the image has its own copy
+
     def __init__(self, base: Image, task: Task, snapshot: Snapshot, scrub: Scrub, cache: Cache, memory: int) -> None:
         with docker_errors("be asked about itself"):
             _require_plain_users()
@@ -57,7 +60,7 @@ class DockerBackend:
                 result = workspace.run(LIST_MODULES, timeout=SETUP_SECONDS)
             finally:
                 workspace.close()
-            if result.stopped:
+            if result.stopped or result.killed:
                 raise SetupError("Python did not start in the task's image in time. Check the machine's load.")
             names = cache.remember("modules", key, result.output.split())
         return frozenset(names) | sys.stdlib_module_names

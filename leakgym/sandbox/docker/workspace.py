@@ -54,7 +54,7 @@ class DockerWorkspace(SandboxWorkspace):
                 container = cleanup.enter_context(self._container(folder, secret))
                 container.start()
                 container.reload()
-            startup = Startup(self._snapshot.workdir, self._limits.memory, None, self._plan.shell_setup)
+            startup = Startup(self._snapshot.workdir, self._limits.memory, None, self._plan.shell_setup, fixed=False)
             self._shell = Shell(pipes, secret, startup, lambda number: _tell(lifeline, number), self._memory_check())
             self._enter(container.attrs["State"]["Pid"], cleanup)
         except (OSError, ValueError, SandboxDiedError) as error:

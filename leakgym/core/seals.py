@@ -1,0 +1,75 @@
+"""A seal lists a cache entry's files with their checksums, so that damage is found before it decides a reward."""
+
+import json
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from leakgym.core.resources import suppress_file_errors
+
+CHUNK_BYTES = 1 << 20
+KIND_AND_ACCESS = 0o170555
+
+
+@dataclass(frozen=True)
+class Seal:
+    """The seal at `path`, for `folder`. Files that were added to the folder later are no damage."""
+
+    path: Path
+    folder: Path
+
+    def write(self, draft: Path) -> None:
+        listing = {name: _describe(f"{self.folder}/{name}") for name, _ in _walk(str(self.folder))}
+        try:
+            draft.write_text(json.dumps(listing))
+            draft.rename(self.path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def edition(self) -> tuple[int, int] | None:
+        """It differs for each build of the entry. None if there is none."""
+        with suppress_file_errors():
+            details = self.path.stat()
+            return (details.st_ino, details.st_mtime_ns) if self.folder.is_dir() else None
+        return None
+
+    def holds(self) -> bool:
+        """The files are read once in each process, and again only if one's size, inode or change time differs."""
+        with suppress_file_errors():
+            if edition := self.edition():
+                files = ((name, one.st_size, one.st_ino, one.st_ctime_ns) for name, one in _walk(str(self.folder)))
+                return _matches(self, edition, hash(tuple(files)))
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _matches(seal: Seal, *state: object) -> bool:
+    try:
+        listing = dict(json.loads(seal.path.read_bytes()))
+        return all(_describe(f"{seal.folder}/{name}") == described for name, described in listing.items())
+    except (ValueError, TypeError):
+        return False
+
+
+def _walk(folder: str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    with os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        yield prefix + entry.name, entry.stat(follow_symlinks=False)
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(entry.path, f"{prefix}{entry.name}/")
+
+
+def _describe(path: str) -> str:
+    mode, size, checksum = os.lstat(path).st_mode, 0, 0
+    if stat.S_ISLNK(mode):
+        checksum = zlib.crc32(os.readlink(os.fsencode(path)))
+    elif stat.S_ISREG(mode):
+        with open(path, "rb", buffering=0) as stream:
+            while chunk := stream.read(CHUNK_BYTES):
+                size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
+    return f"{mode & KIND_AND_ACCESS:o} {size} {checksum:x}"
