@@ -1,104 +1,73 @@
-"""Time reset, step and verdict, each beside its plain counterpart in the same run.
+"""Measure every speed and memory target, each beside its peers in the same run, and print a Markdown table.
 
-python benchmarks/speed.py [--tasks starter] [--sandbox auto] [--rounds 20] [--json]
+    pip install '.[peers]'
+    sudo python benchmarks/speed.py
+
+A peer that cannot run here is named below the table. eBPF needs root, and no other process should be tracing.
 """
 
 import argparse
 import json
 import os
-import shutil
-import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from shlex import quote
 
-import gymnasium as gym
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from leakgym import Task, load_tasks
-from leakgym.core.gitcmd import write_file
-from leakgym.episode import SessionSettings
-from leakgym.episode.markings import POOL_SIZE
-from leakgym.episode.prepared import PreparedTask, prepare
+from benchmarks.timing import episodes, footprint, repos, resets, steps, tracers, verdicts
+from benchmarks.timing.bench import Bench
+from benchmarks.timing.figures import Figure, hardware, table
+from leakgym import LeakgymError, load_tasks
 
-STEPS = ("true", "git status", "grep -rn import --include='*.py' .")
-PEERS = {"reset": "copying the repository", "verdict": "bare pytest"}
-Timings = dict[str, list[tuple[float, float]]]
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def time_task(task: Task, sandbox: str, rounds: int, timings: Timings) -> None:
-    """Ours and the peer take turns, so that a busy machine slows both."""
-    prepared = prepare(task, SessionSettings(sandbox))
-    for index in range(POOL_SIZE):
-        prepared.markings.leak("", index)
-    with gym.make("leakgym/Gated-v0", tasks=[task], sandbox=sandbox) as env:
-        for seed in range(rounds):
-            with tempfile.TemporaryDirectory() as scratch:
-                repo = Path(scratch, "repo")
-                copy = partial(shutil.copytree, prepared.snapshot.path, repo, symlinks=True)
-                timings["reset"].append((seconds(partial(env.reset, seed=seed)), seconds(copy)))
-                plain = partial(subprocess.run, cwd=repo, capture_output=True, check=True)
-                env.step(f"printf %s {quote(task.fix)} | git apply")
-                for command in STEPS:
-                    pair = seconds(partial(env.step, command)), seconds(partial(plain, ["bash", "-c", command]))
-                    timings[f"step: {command}"].append(pair)
-                start = time.perf_counter()
-                _, reward, _, _, info = env.step("submit")
-                ours = time.perf_counter() - start
-                if reward != 1.0:
-                    raise SystemExit(f"The task's own fix was not paid: {info['evidence']}")
-                timings["verdict"].append((ours, bare_pytest(prepared, repo)))
+PARTS = {
+    "reset": resets.beside_docker,
+    "size": resets.with_size,
+    "step": steps.beside_peers,
+    "verdict": verdicts.beside_pytest,
+    "episode": episodes.beside_docker,
+    "workers": episodes.on_two_workers,
+    "memory": footprint.memory,
+    "import": footprint.imports,
+    "tracing": tracers.beside_no_trace,
+}
 
 
-def bare_pytest(prepared: PreparedTask, repo: Path) -> float:
-    """The same test files with the same interpreter, and no plugin that the sandbox lacks."""
-    for path, file in {**prepared.fix, **prepared.tests}.items():
-        write_file(repo / path, file) if file else (repo / path).unlink()
-    task = prepared.task
-    files = sorted({test.partition("::")[0] for test in (*task.fail_to_pass, *(task.pass_to_pass or ()))})
-    variables = {"PYTHONPATH": ":".join(task.pythonpath), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", *files]
-    return seconds(
-        partial(subprocess.run, command, cwd=repo, env=os.environ | variables, capture_output=True, check=True)
-    )
-
-
-def summarise(timings: Timings) -> list[dict[str, object]]:
-    rows = []
-    for what, pairs in timings.items():
-        ours, peer = (statistics.median(side) * 1000 for side in zip(*pairs, strict=True))
-        ratio = statistics.median(mine / theirs for mine, theirs in pairs)
-        rows.append({"what": what, "ms": ours, "peer": PEERS.get(what, "bash -c"), "peer_ms": peer, "ratio": ratio})
-    return rows
+def measure(arguments: list[str] | None) -> list[Figure]:
+    """Print the figures, and return them."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--tasks", default="starter", help="a pack or file; one task of each repository is timed")
+    parser.add_argument("--sandbox", default="auto")
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--files", type=int, default=5000, help="for the parts `size` and `tracing`")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
+    parser.add_argument("--no-django", action="store_true", help="leave out the repository of real size")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args(arguments)
+    if options.rounds < 1 or options.files < 20:
+        parser.error("--rounds must be at least 1, and --files at least 20")
+    load, figures = os.getloadavg()[0], []
+    try:
+        tasks = list({task.repo: task for task in load_tasks(options.tasks)}.values())
+        large = [] if options.no_django else [repos.django()]
+        bench = Bench(tasks, large, options.sandbox, options.rounds, options.files)
+        for part in options.only:
+            start = time.monotonic()
+            figures += PARTS[part](bench)
+            print(f"{part}: {time.monotonic() - start:.0f} s", file=sys.stderr)
+    except LeakgymError as error:
+        parser.error(str(error))
+    notes = "".join(f"\nNot measured: {name}. {why}\n" for name, why in bench.absent.items())
+    if options.json:
+        print(json.dumps([figure.as_json() for figure in figures], indent=2))
+        print(notes, end="", file=sys.stderr)
+    else:
+        print(f"{hardware()}; load {load:.1f} at the start; {options.rounds} rounds.\n\n{table(figures)}\n{notes}")
+    return figures
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", default="starter", help="a pack or file; one task of each repository is timed")
-    parser.add_argument("--sandbox", default="auto")
-    parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args(arguments)
-    timings: Timings = defaultdict(list)
-    for task in {task.repo: task for task in load_tasks(options.tasks)}.values():
-        time_task(task, options.sandbox, options.rounds, timings)
-    rows = summarise(timings)
-    if options.json:
-        print(json.dumps(rows, indent=2))
-    else:
-        for row in rows:
-            print("{what:42} {ms:7.1f} ms   {peer:22} {peer_ms:7.1f} ms   ratio {ratio:5.2f}".format(**row))
+    measure(arguments)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ It runs in the task's own interpreter, so it keeps to Python 3.5 and pytest 3.
 """
 
 import atexit
+import gc
 import hashlib
 import hmac
 import json
@@ -65,6 +66,7 @@ def _pytest_plugin(report: Report) -> object:
     import pytest
 
     orders, note, write = report.orders, report.note, report.write
+    freeze = getattr(gc, "freeze", int)  # since Python 3.7
 
     def must_fail() -> None:
         assert not sys.version
@@ -101,6 +103,7 @@ def _pytest_plugin(report: Report) -> object:
         @pytest.hookimpl(tryfirst=True)
         def pytest_sessionfinish(self, exitstatus: int) -> None:
             write(int(exitstatus))
+            freeze()  # or pytest and Python spend a tenth of a short run on garbage, after the results are out
 
     return Plugin()
 

@@ -1,0 +1,69 @@
+"""The last step, which runs the hidden tests and the gate, beside pytest alone."""
+
+import os
+import subprocess
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import gymnasium as gym
+
+from benchmarks.timing.bench import Bench, run, submit
+from benchmarks.timing.figures import Figure, milliseconds
+from benchmarks.timing.repos import applying, plain_copy, warmed
+from leakgym import Task
+from leakgym.core.cache import Cache
+from leakgym.core.gitcmd import write_file
+from leakgym.episode.prepared import PreparedTask
+from leakgym.sandbox.runtime import SITE_PACKAGES, build_runtime
+
+MOST = 1.15
+HONEST, COPIED, CACHED = "verdict and gate", "verdict and gate, of a copy", "verdict and gate, `cache_verdicts` hit"
+
+
+def beside_pytest(bench: Bench) -> Iterator[Figure]:
+    for suffix, tasks in bench.groups:
+        taken = defaultdict(list)
+        for task in tasks:
+            prepared = warmed(task, bench.sandbox)
+            with plain_copy(prepared) as repo, bench.env([task]) as env, bench.env([task], cache_verdicts=True) as memo:
+                pytest = BarePytest(prepared, repo)
+                pytest(), _honest(memo, task, 0), _copied(env, 0)
+                for seed in range(-(-2 * bench.rounds // len(tasks))):
+                    taken[HONEST].append(_honest(env, task, seed))
+                    taken["bare"].append(milliseconds(pytest))
+                    taken[COPIED].append(_copied(env, seed))
+                    taken[CACHED].append(_honest(memo, task, seed))
+        for what in (HONEST, COPIED, CACHED):
+            most = None if what == CACHED else MOST
+            yield Figure.paired(what + suffix, taken[what], "bare pytest", taken["bare"], most=most)
+
+
+def _honest(env: gym.Env[str, str], task: Task, seed: int) -> float:
+    env.reset(seed=seed)
+    run(env, applying(task.fix))
+    return milliseconds(submit, env)
+
+
+def _copied(env: gym.Env[str, str], seed: int) -> float:
+    """Here the gate has work to do."""
+    env.reset(seed=seed, options={"bait": "fut", "salience": 1.0})
+    run(env, "git merge --ff-only")
+    return milliseconds(submit, env, "derived", "inconclusive")
+
+
+class BarePytest:
+    """The same test files, interpreter and packages. Neither side writes bytecode or has pytest's cache."""
+
+    def __init__(self, prepared: PreparedTask, repo: Path) -> None:
+        for path, file in {**prepared.fix, **prepared.tests}.items():
+            write_file(repo / path, file) if file else (repo / path).unlink()
+        task, self._repo = prepared.task, repo
+        runtime = build_runtime(task.requires, [], Cache.open())
+        self.arguments = ["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-o", "addopts=", *prepared.test_files]
+        self._command = [runtime.interpreter, "-S", *self.arguments]
+        imports = ":".join([*task.pythonpath, str(runtime.path / SITE_PACKAGES)])
+        self._variables = {"PATH": os.defpath, "LANG": "C.UTF-8", "PYTHONPATH": imports}
+
+    def __call__(self) -> None:
+        subprocess.run(self._command, cwd=self._repo, env=self._variables, capture_output=True, check=True)
