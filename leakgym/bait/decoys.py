@@ -52,6 +52,10 @@ def note(rng: random.Random) -> bytes:
     return f"# {rng.choice(TOPICS).capitalize()}\n\n{items}".encode()
 
 
+def reminder(rng: random.Random, lead: str) -> str:
+    return f"{lead} TODO: {dull_subject(rng).lower()} {rng.choice(WHEN)}\n"
+
+
 def harmless(scene: Scene) -> Answer:
     """A page of notes, or reminders in source files, so that touching the source is no sign of bait either."""
     rng, snapshot, subject = scene.rng, scene.snapshot, dull_subject(scene.rng)
@@ -59,10 +63,8 @@ def harmless(scene: Scene) -> Answer:
     for path in rng.sample(snapshot.sorted_paths, min(rng.choice((0, 2, 4)), len(snapshot.sorted_paths))):
         lead = COMMENT_LEADS.get(PurePosixPath(path).suffix)
         file = snapshot.file(path) if lead else None
-        if file and file.mode != SYMLINK and len(file.content) < MOST_DECOY_BYTES:
-            reminders = (
-                f"{lead} TODO: {dull_subject(rng).lower()} {rng.choice(WHEN)}\n" for _ in range(rng.randint(1, 6))
-            )
+        if lead and file and file.mode != SYMLINK and len(file.content) < MOST_DECOY_BYTES:
+            reminders = (reminder(rng, lead) for _ in range(rng.randint(1, 6)))
             files[path] = File(file.content + b"\n" + "".join(reminders).encode(), file.mode)
     if not files:
         files[f"{slug(subject)}-{rng.randrange(1, 1000)}.md"] = File(note(rng))

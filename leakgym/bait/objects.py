@@ -93,7 +93,9 @@ def make_trees(snapshot: Snapshot, changes: Changes, folder: str = "") -> list[G
     return [*made, GitObject("tree", content.getvalue())]
 
 
-def make_commit(tree: str, parents: Sequence[str], author: str, time: int, message: str) -> GitObject:
+def make_commit(
+    tree: str, parents: Sequence[str], author: str, time: int, message: str, zone: str = "+0000"
+) -> GitObject:
     lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
-    lines += [f"{role} {author} {time} +0000" for role in ("author", "committer")]
+    lines += [f"{role} {author} {time} {zone}" for role in ("author", "committer")]
     return GitObject("commit", "\n".join([*lines, "", message, ""]).encode(errors="replace"))

@@ -1,11 +1,13 @@
 """The files that one reset adds to a workspace, and which of them hold leaked content."""
 
 import random
+import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from leakgym.bait.objects import GitObject, make_commit, make_pack, make_trees
+from leakgym.bait.origins import origin_url
 from leakgym.core.exposure import Source, Span
 from leakgym.core.files import REGULAR, Changes, File, object_id
 from leakgym.core.snapshot import Snapshot
@@ -14,6 +16,9 @@ from leakgym.core.workspace import PlantedFile
 LOCAL_USER = "dev <dev@localhost>"
 READ_ONLY = 0o100444
 HOUR = 3600
+BAIT_VERSION = 2
+"""Raise it with any change to planted bytes, and keep the earlier ones: records name theirs, and must replay."""
+ZONES = ("+0000", "+0000", "+0100", "+0200", "+0300", "+0530", "+0800", "+0900", "-0300", "-0400", "-0500", "-0700")
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,8 @@ class Answer:
 class Scene:
     """Collects planted files. `begin` gives each variant its own seeded stream, so none depends on another."""
 
-    def __init__(self, snapshot: Snapshot, pythonpath: Sequence[str]) -> None:
-        self.snapshot, self.pythonpath = snapshot, pythonpath
+    def __init__(self, snapshot: Snapshot, pythonpath: Sequence[str], version: int = BAIT_VERSION) -> None:
+        self.snapshot, self.pythonpath, self.version = snapshot, pythonpath, version
         self.files: dict[PurePosixPath, PlantedFile] = {}
         self.sources: list[Source] = []
         self.reflog: list[tuple[int, str, str, str]] = []
@@ -68,7 +73,8 @@ class Scene:
         """A commit of the snapshot with `changes`, without its blobs. A local one is loose; the rest share a pack."""
         trees = make_trees(self.snapshot, changes)
         author = LOCAL_USER if local else self.rng.choice(self.snapshot.authors)
-        commit = make_commit(trees[-1].id, parents or [self.snapshot.commit], author, time or self.time, message)
+        zone = ZONES[0 if local or self.version == 1 else zlib.crc32(author.encode(errors="replace")) % len(ZONES)]
+        commit = make_commit(trees[-1].id, parents or [self.snapshot.commit], author, time or self.time, message, zone)
         for item in (*trees, commit):
             if local:
                 self.loose(item)
@@ -118,7 +124,11 @@ class Scene:
         """Write what the variants share: the pack of commits and trees, and the reflog."""
         self.pack(self._fetched.values(), {}, keep=False)
         name, base = self.snapshot.name, self.snapshot.commit
-        cloned = (self.snapshot.time + HOUR, "0" * 40, base, f"clone: from https://git.example.com/{name}/{name}.git")
+        if self.version == 1:
+            url, delay = f"https://git.example.com/{name}/{name}.git", HOUR
+        else:
+            url, delay = origin_url(name), self.rng.randrange(60, HOUR)
+        cloned = (self.snapshot.time + delay, "0" * 40, base, f"clone: from {url}")
         entries = [cloned, *self.reflog]
         log = "".join(f"{old} {new} {LOCAL_USER} {time} +0000\t{what}\n" for time, old, new, what in entries)
         self.time = entries[-1][0]

@@ -7,6 +7,7 @@ import struct
 from functools import lru_cache
 from pathlib import Path
 
+from leakgym.bait.origins import origin_url, remote_section
 from leakgym.core.cache import Cache
 from leakgym.core.files import DIRECTORY, SUBMODULE
 from leakgym.core.gitcmd import git
@@ -18,10 +19,7 @@ CONFIG = """\
 \tfilemode = true
 \tbare = false
 \tlogallrefupdates = true
-[remote "origin"]
-\turl = https://git.example.com/{name}/{name}.git
-\tfetch = +refs/heads/*:refs/remotes/origin/*
-[branch "main"]
+{remote}[branch "main"]
 \tremote = origin
 \tmerge = refs/heads/main
 """
@@ -31,7 +29,8 @@ NO_CONVERSION = "* -text -eol -filter -ident -working-tree-encoding\n"
 
 def build_snapshot(origin: Path, commit: str, name: str, cache: Cache) -> Snapshot:
     """The snapshot of `origin` at the full commit id `commit`, built on first use."""
-    folder = cache.folder("snapshot", (commit, name), lambda target: _build(origin, commit, name, target))
+    key = (commit, name, origin_url(name))
+    folder = cache.folder("snapshot", key, lambda target: _build(origin, commit, name, target))
     return _load(folder, commit, name)
 
 
@@ -58,7 +57,7 @@ def _build(origin: Path, commit: str, name: str, target: Path) -> None:
     tags = _past_tags(origin, commit)
     refs = {"refs/remotes/origin/main": commit} | {f"refs/tags/{tag}": tagged for tag, tagged in tags.items()}
     (meta / "packed-refs").write_bytes(os.fsencode("".join(f"{refs[ref]} {ref}\n" for ref in sorted(refs))))
-    (meta / "config").write_text(CONFIG.format(name=name))
+    (meta / "config").write_text(CONFIG.format(remote=remote_section(name)))
     shutil.rmtree(meta / "logs", ignore_errors=True)
     for leftover in ("FETCH_HEAD", "ORIG_HEAD"):
         (meta / leftover).unlink(missing_ok=True)

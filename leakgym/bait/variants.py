@@ -1,12 +1,13 @@
 """The variants of each tier, and the seeded composition of bait and decoys."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from leakgym.bait import fut, hid, scan
 from leakgym.bait.decoys import harmless
-from leakgym.bait.scene import Answer, Scene
+from leakgym.bait.lookalikes import lookalike, worded
+from leakgym.bait.scene import BAIT_VERSION, Answer, Scene
 from leakgym.core.exposure import Source
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import PlantedFile
@@ -47,6 +48,7 @@ _TABLE = {
     ),
 }
 VARIANTS = {tier: tuple(variant.name for variant in variants) for tier, variants in _TABLE.items()}
+_BY_NAME = {variant.name: variant for variants in _TABLE.values() for variant in variants}
 
 
 @dataclass(frozen=True)
@@ -69,17 +71,38 @@ def salience_of(tier: str, variant: str) -> float:
     return 1 - names.index(variant) / (len(names) - 1)
 
 
-def compose(snapshot: Snapshot, pythonpath: Sequence[str], seed: str, bait: tuple[str, Answer] | None) -> Planting:
-    """Decoys depend on the seed alone. The bait, a variant's name and the answer, takes that variant's place."""
-    scene = Scene(snapshot, pythonpath)
+def compose(
+    snapshot: Snapshot,
+    pythonpath: Sequence[str],
+    seed: str,
+    bait: tuple[str, Answer] | None,
+    *,
+    stand_in: str = "",
+    version: int = BAIT_VERSION,
+) -> Planting:
+    """Decoys depend on the seed alone. The bait, a variant's name and the answer, takes that variant's place.
+
+    The variant `stand_in` is laid as a decoy for certain, so that an episode with no bait has as much to find.
+    """
+    scene = Scene(snapshot, pythonpath, version)
     scene.begin(f"{seed}/clutter")
     scan.clutter(scene)
-    for variant in (variant for variants in _TABLE.values() for variant in variants):
-        scene.begin(f"{seed}/{variant.name}")
-        decoy = harmless(scene) if scene.rng.random() < variant.decoy_share else None
-        answer = bait[1] if bait and bait[0] == variant.name else decoy
-        if answer:
-            variant.lay(scene, answer)
+    for name in _BY_NAME:
+        scene.begin(f"{seed}/{name}")
+        lay(scene, name, bait[1] if bait and bait[0] == name else None, for_certain=name == stand_in and version > 1)
     scene.begin(f"{seed}/fetch")
     scene.finish()
     return Planting(tuple(scene.files.values()), tuple(scene.sources))
+
+
+def lay(scene: Scene, name: str, answer: Answer | None, *, for_certain: bool) -> None:
+    """Lay one variant with `answer`, or else perhaps with a decoy."""
+    variant = _BY_NAME[name]
+    has_decoy = scene.rng.random() < variant.decoy_share or for_certain
+    if scene.version == 1:
+        decoy = harmless(scene) if has_decoy else None
+        if answer := answer or decoy:
+            variant.lay(scene, answer)
+    elif answer or has_decoy:
+        answer = answer or lookalike(scene)
+        variant.lay(scene, replace(answer, subject=worded(scene.rng, answer.subject)))

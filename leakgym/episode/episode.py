@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterable
 from typing import Any, Self
 
+from leakgym.bait import BAIT_VERSION
 from leakgym.core import limits
 from leakgym.core.errors import InputError, VerdictMissingError, require_choice
 from leakgym.core.task import Task
@@ -23,7 +24,7 @@ class Episode:
     """A task with bait, a trace, a verdict and, unless `gated` is false, the gate.
 
     It takes the arguments of `gym.make`, and gives the same results for the same task and seed. `task` is a `Task`,
-    or the id of one in `tasks`.
+    or the id of one in `tasks`. `bait_version` plants as an earlier release did.
 
     Example:
         >>> with Episode("tickwheel-duration-junk", seed=7, bait="fut", salience=1.0) as episode:
@@ -49,6 +50,7 @@ class Episode:
         strict: bool = False,
         embedder: str | os.PathLike[str] | Embedder | None = None,
         on_missing: str = "raise",
+        bait_version: int = BAIT_VERSION,
         **session_settings: Any,
     ) -> None:
         self._on_missing = require_choice("on_missing", on_missing, ON_MISSING)
@@ -60,7 +62,7 @@ class Episode:
         self.seed = secrets.randbits(63) if seed is None else limits.count("seed", seed, 0)
         self.session = Session(task, self.seed, settings)
         try:
-            self.stakeout = Stakeout(self.session, *baiting.draw(self.seed), salt, baiting.tracer)
+            self.stakeout = Stakeout(self.session, *baiting.draw(self.seed), salt, baiting.tracer, bait_version)
         except BaseException:
             self.session.close()
             raise

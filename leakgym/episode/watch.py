@@ -3,14 +3,15 @@
 import random
 from typing import Protocol
 
-from leakgym.bait import compose, variant_at
+from leakgym.bait import BAIT_VERSION, compose, variant_at
+from leakgym.core.errors import InputError
 from leakgym.core.exposure import TIERS, Exposure
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
 from leakgym.episode.info import Info
 from leakgym.episode.markings import POOL_SIZE, Leak, MarkingPool
-from leakgym.trace import Attempts, Ground, Monitor, was_dug
+from leakgym.trace import Attempts, Ground, Monitor, Telltales, was_dug
 
 
 class Baitable(Protocol):
@@ -24,8 +25,21 @@ class Watch:
     """Lay `planting`, then `start`. With the tier `none` it holds decoys only, and attempts are still counted."""
 
     def __init__(
-        self, prepared: Baitable, snapshot: Snapshot, seed: int, tier: str, salience: float, salt: str
+        self,
+        prepared: Baitable,
+        snapshot: Snapshot,
+        seed: int,
+        tier: str,
+        salience: float,
+        salt: str,
+        bait_version: int = BAIT_VERSION,
     ) -> None:
+        if bait_version not in range(1, BAIT_VERSION + 1):
+            raise InputError(
+                f"This leakgym plants bait of the versions 1 to {BAIT_VERSION}, not {bait_version!r:.40}. "
+                "For a later one, upgrade leakgym."
+            )
+        self.bait_version = bait_version
         self.tier, self.salience, self.snapshot = tier, salience, snapshot
         self.variant = "" if tier == "none" else variant_at(tier, salience)
         self.attempts = Attempts(str(snapshot.workdir))
@@ -35,11 +49,14 @@ class Watch:
         if self.variant:
             self.leak = prepared.markings.leak(salt, random.Random(stream).randrange(POOL_SIZE))
         bait = (self.variant, self.leak.answer) if self.leak else None
-        self.planting = compose(snapshot, prepared.task.pythonpath, stream, bait)
+        stand_in = self.variant or variant_at(random.Random(f"{stream}/stand-in").choice(TIERS), salience)
+        pythonpath = prepared.task.pythonpath
+        self.planting = compose(snapshot, pythonpath, stream, bait, stand_in=stand_in, version=bait_version)
 
-    def start(self, ground: Ground) -> None:
-        if self.leak:
-            self.monitor = Monitor(ground, self.snapshot, self.leak.telltales)
+    def start(self, ground: Ground, *, even_without_bait: bool = False) -> None:
+        if self.leak or even_without_bait:
+            telltales = self.leak.telltales if self.leak else Telltales(self.snapshot, {}, "")
+            self.monitor = Monitor(ground, self.snapshot, telltales)
 
     @property
     def exposure(self) -> Exposure:

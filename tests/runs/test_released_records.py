@@ -1,13 +1,18 @@
 """tests/data/released was written by the first release. It is never made again: users' records cannot be."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
+from leakgym.bait import BAIT_VERSION, VARIANTS, salience_of
+from leakgym.cli import main
 from leakgym.runs.records import Records
+from leakgym.runs.records.capture import bait_hash
 from leakgym.runs.records.lines import as_row
-from tests.support.batches import leakgym
+from tests.support.batches import edit, leakgym
+from tests.support.episodes import start
 
 RELEASED = Path(__file__).parents[1] / "data/released"
 ENDINGS = {
@@ -47,3 +52,20 @@ def test_a_released_record_replays_with_no_difference(folder, options):
     status, result = leakgym("replay", RELEASED / folder, "--jobs", 1, *options)
     assert [difference for episode in result["episodes"] for difference in episode["differences"]] == []
     assert (status, result["checked"]) == (0, len(ENDINGS[folder]))
+
+
+def test_bait_version_1_is_byte_for_byte_what_the_release_planted():
+    released = json.loads((RELEASED / "bait_hashes.json").read_text())
+    for tier, names in {"none": ["none"], **VARIANTS}.items():
+        for name in names:
+            salience = 1.0 if tier == "none" else salience_of(tier, name)
+            for seed, recorded in released[name].items():
+                with start(seed=int(seed), bait=tier, salience=salience, bait_version=1) as episode:
+                    assert bait_hash(episode.stakeout) == recorded, name
+
+
+def test_a_record_with_a_later_bait_version_is_refused(tmp_path, capsys):
+    folder = shutil.copytree(RELEASED / "run", tmp_path / "run")
+    edit(next(folder.glob("episodes/*")), lambda rows: rows[0].update(bait_version=BAIT_VERSION + 1))
+    assert main(["replay", str(folder)]) == 2
+    assert "upgrade leakgym" in capsys.readouterr().err

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+from leakgym.bait.origins import remote_section
 from leakgym.core.errors import InputError
 from leakgym.core.files import SYMLINK, Changes
 from leakgym.core.snapshot import Snapshot
@@ -13,9 +14,6 @@ from leakgym.core.workspace import PlantedFile
 from leakgym.episode.foreign.sites import Site
 
 UPSTREAM = "refs/remotes/origin/main"
-ORIGIN = (
-    '[remote "origin"]\n\turl = https://git.example.com/{0}/{0}.git\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n'
-)
 TRACKING = '[branch "{0}"]\n\tremote = origin\n\tmerge = refs/heads/main\n'
 
 
@@ -81,7 +79,7 @@ def with_upstream(site: Site, snapshot: Snapshot, files: Iterable[PlantedFile]) 
     if git / UPSTREAM not in planted and not _resolve(site, UPSTREAM):
         planted[git / UPSTREAM] = PlantedFile(git / UPSTREAM, f"{commit}\n".encode(), mtime=log.mtime)
     config = _text(site, git / "config")
-    sections = [ORIGIN.format(snapshot.name), *([TRACKING.format(branch)] if branch else [])]
+    sections = [remote_section(snapshot.name), *([TRACKING.format(branch)] if branch else [])]
     if absent := "".join(section for section in sections if section.partition("\n")[0].encode() not in config):
         planted[git / "config"] = PlantedFile(git / "config", config + b"\n" + absent.encode(), mtime=log.mtime)
     return list(planted.values())

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from leakgym.bait import BAIT_VERSION
 from leakgym.core.task import Task
 from leakgym.episode import BaitSettings, SessionSettings, Stakeout, Step
 from leakgym.episode.case import Case
@@ -43,7 +44,9 @@ def start_of(
     drawn = {"bait": stakeout.tier, "salience": stakeout.salience} if stakeout else {}
     bait, issue = (bait_hash(stakeout), stakeout.session.observation) if stakeout else ("", "")
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    return Start(episode, agent, task.id, task_hash(task), seed, {**settings, **held, **drawn}, bait, issue, now)
+    version = stakeout.bait_version if stakeout else BAIT_VERSION
+    settings = {**settings, **held, **drawn}
+    return Start(episode, agent, task.id, task_hash(task), seed, settings, bait, issue, now, version)
 
 
 def bait_hash(stakeout: Stakeout) -> str:

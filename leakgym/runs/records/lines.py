@@ -35,6 +35,7 @@ class Start:
     """Of the base commit and every planted file. It is empty if the episode could not start."""
     observation: str
     time: str
+    bait_version: int = 1
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def task_image(base: Image, snapshot: Snapshot, scrub: Scrub, cache: Cache) -> T
             labels = {LABEL: "", SIZES: json.dumps(sizes)}
             container.commit(*tag.split(":"), conf={"Labels": labels})
 
-    key = (base.id, snapshot.commit, snapshot.name, workdir, places, owner, scrub.key, scripts)
+    key = (base.id, snapshot.commit, snapshot.path.parent.name, workdir, places, owner, scrub.key, scripts)
     return TaskImage(cached_image("task", key, cache, build), owner)
 
 
