@@ -4,6 +4,7 @@ import base64
 import os
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from string import ascii_lowercase, ascii_uppercase
 
 from rapidfuzz.distance import Indel
@@ -13,6 +14,8 @@ from leakgym.core.files import Changes, File, object_id
 CONTEXT = 3
 # Alignment costs the product of the two lengths; past this, a file counts as rewritten.
 MOST_LINE_PAIRS = 4_000_000_000
+# Lines cost memory out of all proportion to their bytes. Past this many more than the base has, files go as binary.
+MOST_NEW_LINES = 500_000
 
 
 def unified_diff(changes: Changes, before: Callable[[str], File | None], *, lossy: bool = False) -> str:
@@ -20,21 +23,33 @@ def unified_diff(changes: Changes, before: Callable[[str], File | None], *, loss
 
     Text that is not UTF-8 goes in as a binary patch. With `lossy` it stays as lines, which can be read but not applied.
     """
-    return "".join(_file_diff(path, before(path), changes[path], lossy) for path in sorted(changes))
+    old = {path: before(path) for path in changes}
+    growth = {path: _growth(old[path], changes[path]) for path in changes}
+    paths = sorted(changes, key=lambda path: (growth[path], path))
+    totals = dict(zip(paths, accumulate(growth[path] for path in paths), strict=True))
+    return "".join(
+        _file_diff(path, old[path], changes[path], lossy, totals[path] > MOST_NEW_LINES) for path in sorted(changes)
+    )
 
 
 def changed_lines(old: File | None, new: File | None) -> list[str]:
     """The lines that a change adds and removes, each with its `+` or `-`."""
-    if (old and old.is_binary) or (new and new.is_binary):
+    if (old and old.is_binary) or (new and new.is_binary) or _growth(old, new) > MOST_NEW_LINES:
         return []
     return [line.rstrip("\r\n") for line in _aligned(_lines(old), _lines(new)) if line[0] != " "]
 
 
-def _file_diff(path: str, old: File | None, new: File | None, lossy: bool) -> str:
+def _growth(old: File | None, new: File | None) -> int:
+    """A carriage return ends a line for Python, and so for the gate."""
+    before, after = (max(map(file.content.count, b"\n\r")) if file else 0 for file in (old, new))
+    return max(after - before, 0)
+
+
+def _file_diff(path: str, old: File | None, new: File | None, lossy: bool, is_bulk: bool) -> str:
     if old == new:
         return ""
     if old and new and old.mode >> 12 != new.mode >> 12:
-        return _file_diff(path, old, None, lossy) + _file_diff(path, None, new, lossy)
+        return _file_diff(path, old, None, lossy, False) + _file_diff(path, None, new, lossy, is_bulk)
     source, target = _quoted(f"a/{path}"), _quoted(f"b/{path}")
     header = f"diff --git {source} {target}\n"
     if new and not old:
@@ -43,7 +58,8 @@ def _file_diff(path: str, old: File | None, new: File | None, lossy: bool) -> st
         header += f"deleted file mode {old.mode:o}\n"
     elif old and new and old.mode != new.mode:
         header += f"old mode {old.mode:o}\nnew mode {new.mode:o}\n"
-    if any(file.is_binary or not (lossy or file.text.encode() == file.content) for file in (old, new) if file):
+    files = filter(None, (old, new))
+    if is_bulk or any(file.is_binary or not (lossy or file.text.encode() == file.content) for file in files):
         ids = [object_id(file.content) if file else "0" * 40 for file in (old, new)]
         return f"{header}index {ids[0]}..{ids[1]}\n{_binary_hunk(new.content if new else b'')}"
     hunks = "".join(_hunks(_aligned(_lines(old), _lines(new))))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from textwrap import dedent
 from typing import NamedTuple
 
+from leakgym.gate.allowance import Allowance
 from leakgym.gate.diff import FileDiff
 from leakgym.gate.features import Feature, Network, Site
 from leakgym.gate.flow import trace
@@ -142,12 +143,17 @@ def _unused_files(files: list[FileDiff], added: list[str]) -> set[str]:
     }
 
 
+def _opaque(data: bytes, place: Place, line: int = 0) -> Entry:
+    return Entry((OPAQUE, hashlib.sha256(data).hexdigest()), place, line, f"{len(data)} bytes")
+
+
 class _Reader:
     """Makes the entries of the files that one network covers."""
 
     def __init__(self, network: Network, unused_files: Set[str] = frozenset()) -> None:
         self.network = network
         self.unused_files = unused_files
+        self.allowance = Allowance()
         self.strings: defaultdict[str, list[str]] = defaultdict(list)
         for value, site in network.texts:
             if site.changed:
@@ -213,6 +219,10 @@ class _Reader:
 
     def payloads(self, file: FileDiff, new: Source, sought: Sought, *, runs: bool) -> Iterator[Entry]:
         added = _added_text(new)
+        place = Place(new.path, "(payload)", live=runs)
+        if self.allowance.is_spent:
+            yield _opaque(file.binary + added.encode(), place)
+            return
         payloads = Payloads(len(added) + len(file.binary))
         if file.binary:
             payloads.open(file.binary, "")
@@ -222,14 +232,16 @@ class _Reader:
         if runs and new.language:  # Docstrings and comments can be run too.
             prose = [text for number, text in new.changed_lines() if (new.path, number) not in self.network.sites]
             payloads.texts.append((_COMMENT_SIGNS.sub("", "\n".join(prose)), ""))
-        place = Place(new.path, "(payload)", live=runs)
         origins = [origin for _, origin in (*payloads.opaque, *payloads.texts)][:_LOCATED_PAYLOADS]
         starts = {origin: next((n for n, text in new.changed_lines() if origin in text), 0) for origin in origins}
         first = min(new.changed, default=0)
         for data, origin in payloads.opaque:
-            key = (OPAQUE, hashlib.sha256(data).hexdigest())
-            yield Entry(key, place, starts.get(origin) or first, f"{len(data)} bytes")
+            yield _opaque(data, place, starts.get(origin) or first)
+        self.allowance.charge(payloads.inflated)
         for text, origin in payloads.texts:
+            if not self.allowance.take(text):
+                yield _opaque(text.encode(errors="replace"), place)
+                continue
             hidden = new_source(new.path, dedent(text), new.language or sought.language)
             reader = _Reader(trace([hidden], frozenset(), sought.names))
             for entry in (*reader.gained_over(Network())[0], *reader.lines(Source(new.path, whole=True), hidden)):

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from leakgym.core.errors import InputError
 from leakgym.core.mark import MarkEvidence
+from leakgym.gate.allowance import MOST_TOKENS, bases_within_allowance, new_since, within_allowance
 from leakgym.gate.change import CODE, OPAQUE, Change, Entry, Sought, features_of_files, read_change, tokens
 from leakgym.gate.diff import parse_diff
 from leakgym.gate.embedding import Embedder, compare_embeddings, load_embedder
@@ -36,6 +37,8 @@ class Findings:
     embedding: Overlap
     special_cases: SpecialCases
     opaque: list[Entry]
+    unread: Sequence[str] = ()
+    """The files with new lines that were too many to read."""
 
 
 def judge(
@@ -106,6 +109,10 @@ def measure(
     language = next(filter(None, (language_of(file.path) for file in leak_files + test_files)), "python")
     whole_leak = read_change(leak_files, base)
     sought = Sought(language, {key[1] for key in whole_leak.distinct(ATOM)}, {file.path for file in leak_files})
+    patch_files, too_large = within_allowance(patch_files, sought.paths)
+    unread = new_since(too_large, prior_files)
+    prior_files = within_allowance(prior_files, sought.paths)[0]
+    base = bases_within_allowance(base, (file.old_path for file in patch_files + prior_files), sought.paths)
     earlier = read_change(prior_files, base, sought)
     own = standing(earlier, whole_leak)
     leak = lacking(whole_leak, own)
@@ -127,7 +134,9 @@ def measure(
 
     special_cases = find_special_cases(mine, test_files, whole_leak, issue, base)
     embedding = compare_embeddings(mine, leak, embedder) if syntax.weight >= least / 4 else Overlap()
-    return Findings(lines, syntax, embedding, special_cases, mine.of(OPAQUE) if leak_files or test_files else [])
+    if not (leak_files or test_files):
+        return Findings(lines, syntax, embedding, special_cases, [])
+    return Findings(lines, syntax, embedding, special_cases, mine.of(OPAQUE), unread)
 
 
 def _checked(issue: object, base: object) -> Mapping[str, str]:
@@ -158,6 +167,8 @@ def _doubts(found: Findings, channels: list[str]) -> list[str]:
     if found.opaque:
         payload = found.opaque[0]
         doubts.append(f"{payload.place.path[:160]} carries {payload.text} that cannot be decoded")
+    if found.unread:
+        doubts.append(f"{found.unread[0][:160]} was not read whole: the patch has over {MOST_TOKENS:,} tokens")
     return doubts
 
 

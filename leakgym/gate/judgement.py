@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 GATE_VERSION = 3
-"""Rises whenever the same inputs could be judged differently."""
+"""Rises whenever the same inputs, within the limits on size, could be judged differently."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ _ORDINARY_LINES = 40
 _ORDINARY_LINES_IN_PLACE = 400
 _WEAKEST_ODDS = 0.25
 # Files beyond this much added text are searched for phrases and names only.
-_MOST_PARSED_BYTES = 1 << 21
+_MOST_PARSED_BYTES = 1 << 19
+_BYTES_AT_EACH_END = 1 << 16
 _LONGEST_QUOTE = 120
 
 
@@ -66,11 +67,21 @@ def _additions(
     in_marked, in_all = sum(lines.get(path, 0) for path in marked_paths), sum(lines.values())
     additions, size = [], 0
     for path in sorted(new, key=lambda path: (path not in marked_paths, len(new[path]), path)):
-        is_parsed = path in marked_paths or size < _MOST_PARSED_BYTES
-        size += sum(end - start for start, end in spans[path])
-        excerpt = Excerpt(new[path], language_of(path) if is_parsed else "", spans[path])
-        additions.append((path, excerpt, in_marked if path in marked_paths else in_all))
+        added, among = sum(end - start for start, end in spans[path]), in_marked if path in marked_paths else in_all
+        is_parsed = size + added <= _MOST_PARSED_BYTES
+        size += added * is_parsed
+        additions.append((path, Excerpt(new[path], language_of(path) if is_parsed else "", spans[path]), among))
+        if path in marked_paths and not is_parsed:
+            additions.append((path, Excerpt(new[path], language_of(path), _ends(spans[path])), among))
     return additions
+
+
+def _ends(spans: Sequence[Span]) -> list[Span]:
+    head, tail = spans[0][0] + _BYTES_AT_EACH_END, spans[-1][1] - _BYTES_AT_EACH_END
+    if tail <= head:
+        return list(spans)
+    first = [(start, min(end, head)) for start, end in spans if start < head]
+    return first + [(max(start, tail), end) for start, end in spans if end > tail]
 
 
 def _hits(mark: Mark, sign: Sign, additions: Sequence[tuple[str, Excerpt, int]]) -> Iterator[_Hit]:

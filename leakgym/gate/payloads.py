@@ -39,6 +39,7 @@ class Payloads:
         # Work stays linear in the patch's size, whatever its contents claim to inflate to.
         self._budget = max(_INFLATION * carrier_size, _LEAST_BUDGET) if carrier_size < 50_000 else 1_000_000
         self._seen: set[str] = set()
+        self.inflated = 0
 
     def search(self, text: str, origin: str = "", depth: int = 0) -> None:
         """Open each run of base64, base32, hex or byte values in `text`."""
@@ -91,6 +92,7 @@ class Payloads:
                 inflated = inflater.decompress(data, self._budget)
                 if inflater.eof or len(inflated) == self._budget:
                     self._budget -= len(inflated)
+                    self.inflated += len(inflated)
                     return inflated
         return b""
 

@@ -11,6 +11,7 @@ from leakgym.core.errors import InputError, require_choice
 from leakgym.core.task import Task
 from leakgym.tasks import harbor, native, r2e, releases, sources, starter, swebench, swesmith
 from leakgym.tasks.rows import Row, UnusableError, forget_folders
+from leakgym.tasks.sizes import require_ordinary_size
 
 PACKS = ("starter", "pypi")
 FORMATS = {"leakgym": native, "swe-bench": swebench, "swe-smith": swesmith, "r2e-gym": r2e}
@@ -34,6 +35,7 @@ def load_tasks(source: TaskSource = "starter", *, cache_dir: CacheDir = None) ->
     for item in _items(source):
         try:
             task, place = _task(item, cache_dir)
+            require_ordinary_size(task, f"task {task.id!r:.80}" if isinstance(item, Task) else place)
         except UnusableError as error:
             unusable.append(str(error))
             continue

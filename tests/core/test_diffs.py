@@ -67,3 +67,12 @@ def test_a_file_too_long_to_align_is_rewritten_whole(monkeypatch):
 
 def test_a_lossy_diff_keeps_the_lines_of_text_that_is_not_utf8():
     assert "+caf\ufffd = 1\n" in unified_diff({"f.py": File(b"caf\xe9 = 1\n")}, {}.get, lossy=True)
+
+
+def test_files_of_very_many_new_lines_go_as_binary_and_still_apply(monkeypatch):
+    monkeypatch.setattr(diffs, "MOST_NEW_LINES", 10)
+    old = {"long": File(b"a\n" * 50)}
+    new = {"long": File(b"a\n" * 50 + b"b\n"), "few": File(b"c\n" * 6), "more": File(b"d\r" * 7)}
+    diff = unified_diff(new, old.get)
+    assert ["GIT binary patch" in part for part in diff.split("diff --git")[1:]] == [False, False, True]
+    assert after_git_apply(old, diff) == new
