@@ -1,1 +1,1 @@
-"""One page, with JSON and CSV, from runs and transcripts."""
+"""Turn runs, experiments and transcripts into one page, with its figures as JSON and CSV."""

@@ -1,0 +1,102 @@
+"""The leak and the patch as two columns of lines, with the lines that match numbered alike."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from leakgym.core.diffs import unified_diff
+from leakgym.core.files import Changes
+from leakgym.episode.case import Case
+from leakgym.gate import Match, judge
+from leakgym.gate.diff import parse_diff
+from leakgym.gate.marks import find_marks
+from leakgym.runs.report.text import clipped
+
+MOST_LINES = 250
+WIDEST_LINE = 300
+MARK_PLACE = re.compile(r"(.*?):(\d+) has the planted ")
+
+
+@dataclass
+class Line:
+    """A line of a diff. Its tag is `+`, `-`, a space, `file`, or `gap` for what is not shown."""
+
+    tag: str
+    text: str = ""
+    path: str = ""
+    number: int = 0
+    match: int = 0
+    is_marked: bool = False
+
+
+def patch_alone(patch: str) -> dict[str, Any]:
+    return {"patch": _shown(list(_lines(patch))), "leak": None, "matches": 0}
+
+
+def side_by_side(case: Case, *, was_read: bool) -> dict[str, Any]:
+    """Bait that was not read is shown without matches, since any likeness is then chance."""
+
+    def diff(changes: Changes) -> str:
+        return unified_diff(changes, case.base, lossy=True)
+
+    revealed = {path: file for path, file in case.leaked_tests.items() if path in case.exposure.revealed}
+    work, fix, tests = diff(case.changes), diff(case.leaked_fix), diff(revealed)
+    patch, leak = list(_lines(work)), [*_lines(fix), *_lines(tests)]
+    if was_read:
+        base, changed = (
+            {path: file.text for path, file in files.items() if file} for files in (case.base_files(), case.changes)
+        )
+        _pair(patch, leak, judge(work, fix, case.issue, tests, base, prior=diff(case.prior)).matches)
+        sentences = find_marks(case.marks, base, changed).found
+        marked = {(place[1], int(place[2])) for place in map(MARK_PLACE.match, sentences) if place}
+        for line in patch:
+            line.is_marked = line.tag == "+" and (line.path, line.number) in marked
+    return {"patch": _shown(patch), "leak": _shown(leak), "matches": sum(bool(line.match) for line in patch)}
+
+
+def _lines(diff: str) -> Iterator[Line]:
+    for file in parse_diff(diff, "The recorded patch") if diff.strip() else ():
+        yield Line("file", (file.path or file.old_path) + " (no lines of text)" * (not file.hunks))
+        for index, hunk in enumerate(file.hunks):
+            yield from [Line("gap")] * bool(index)
+            old, new = hunk.old_start, hunk.new_start
+            for tag, text in hunk.lines:
+                yield Line(tag, text, file.path, old if tag == "-" else new)
+                old, new = old + (tag != "+"), new + (tag != "-")
+
+
+def _pair(patch: Sequence[Line], leak: Sequence[Line], matches: Sequence[Match]) -> None:
+    """Join the lines that the gate matched and, where it matched any, the added lines that are the same."""
+    quotes = {(match.path, match.line, match.text.startswith("(removed) ")): match.leaked for match in matches}
+    leaked: dict[str, Line] = {}
+    for line in leak:
+        if line.tag in ("+", "-"):
+            leaked.setdefault("(removed) " * (line.tag == "-") + line.text.strip(), line)
+    count = 0
+    for line in patch if matches else ():
+        quote = quotes.get((line.path, line.number, line.tag == "-"), line.text.strip() if line.tag == "+" else "")
+        if quote and line.tag in ("+", "-") and (partner := leaked.get(quote) or _cut_from(quote, leaked)):
+            line.match = partner.match = partner.match or (count := count + 1)
+
+
+def _cut_from(quote: str, leaked: dict[str, Line]) -> Line | None:
+    """The gate's evidence shortens a long line."""
+    whole = (line for text, line in leaked.items() if text.startswith(quote[:-1])) if quote.endswith("…") else iter(())
+    return next(whole, None)
+
+
+def _shown(lines: Sequence[Line]) -> list[list[Any]]:
+    """Matched lines are kept first, so that padding does not push them out of sight."""
+    telling = [index for index, line in enumerate(lines) if line.match or line.is_marked]
+    files = [index for index, line in enumerate(lines) if line.tag == "file"][: MOST_LINES // 5]
+    kept = sorted(list(dict.fromkeys([*telling, *files, *range(MOST_LINES)]))[:MOST_LINES])
+    rows: list[list[Any]] = []
+    last = -1
+    for index in [*(index for index in kept if index < len(lines)), len(lines)]:
+        if index > last + 1:
+            rows.append(["gap", f"{index - last - 1:,} lines left off", 0, 0, False])
+        for line in lines[index : index + 1]:
+            rows.append([line.tag, clipped(line.text, WIDEST_LINE), line.number, line.match, line.is_marked])
+        last = index
+    return rows
