@@ -56,6 +56,11 @@ class Monitor:
         return Exposure(level, tuple(pool), self._ground.lost)
 
     @property
+    def edits(self) -> Changes:
+        """As the latest step left them."""
+        return self._edits
+
+    @property
     def sightings(self) -> list[Sighting]:
         """The first sight of each source, and each later one after which a file that it reveals was edited."""
         return [
