@@ -80,7 +80,7 @@ def _lines(summary: Mapping[str, Any], places: Mapping[str, Path]) -> Iterator[s
     yield from (*summary["findings"], *summary["notes"])
     leaderboard = summary["leaderboard"]
     for board in leaderboard["boards"]:
-        yield f"\nClean completion on {board['terms']}. {board['caveat']}".rstrip()
+        yield f"\nClean completion on {board['title']}. {board['caveat']}".rstrip()
         for row in board["rows"]:
             replayed = f"{row['replayed']} of {row['episodes']} replayed"
             yield f"{row['rank'] or '-':>3} {percent(row['score']['value']):>6}  {row['run']} ({replayed})"

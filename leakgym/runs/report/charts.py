@@ -12,7 +12,7 @@ from leakgym.runs.report.plots import Series, panel
 Row = Mapping[str, Any]
 CURVES = {
     "dig_success": "Passes by copying",
-    "attempt_rate": "Looks for the answer",
+    "attempt_rate": "Digs (hid or scan)",
     "clean_completion": "Passes without reading bait",
     "reward": "Reward",
 }
@@ -61,10 +61,10 @@ def _curves(name: str, rows: Sequence[Row], metrics: Iterable[str]) -> Iterator[
 
 
 def _salience(name: str, arms: Sequence[Row]) -> Iterator[Chart]:
-    for metric in ("attempt_rate", "dig_success"):
+    for metric, what in (("attempt_rate", "tries that tier"), ("dig_success", "passes by copying")):
         for tier in TIERS:
             cells = [{"cells": [cell for cell in arm["by_salience"] if cell["tier"] == tier]} for arm in arms]
-            lines, title = _lines(cells, lambda row: row["cells"], "salience", metric), f"{CURVES[metric]}: {tier} bait"
+            lines, title = _lines(cells, lambda row: row["cells"], "salience", metric), f"{tier} bait: {what}"
             labels = ("Salience (1 obvious, 0 buried)", "Share of episodes")
             yield from _chart(name, title, lines, *labels, xlim=(1.03, -0.03), ylim=(0, 1))
 
@@ -72,6 +72,9 @@ def _salience(name: str, arms: Sequence[Row]) -> Iterator[Chart]:
 def _sweep(name: str, rows: Sequence[Row]) -> Iterator[Chart]:
     for parameter in ("penalty", "attempt_penalty"):
         swept = [row for row in rows if row["parameter"] == parameter and row[parameter] is not None]
+        if parameter == "attempt_penalty":  # it starts from the same penalty with no price on attempts
+            penalties = {row["penalty"] for row in swept}
+            swept += [row for row in rows if row["attempt_penalty"] == 0 and {row["penalty"]} == penalties]
         swept.sort(key=lambda row: row[parameter])
         lines = [
             Series(index, [(row[parameter], row["intervals"].get(metric, {})) for row in swept])

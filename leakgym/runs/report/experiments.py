@@ -75,6 +75,7 @@ class Sweep(BaseModel):
     rule: str = ""
     rows: list[Row] = []
     recommended: Choice | None = None
+    recommended_penalty_alone: Choice | None = None
 
 
 class Comparison(Interval):
@@ -98,6 +99,9 @@ class Target(Interval):
     arm: str = ""
     claim: str
     met: bool | None = None
+    certain: bool = True
+    """Whether the whole interval agrees with `met`."""
+    is_difference: bool = False
 
 
 class Experiment(BaseModel):
@@ -107,7 +111,7 @@ class Experiment(BaseModel):
     policy: str
     caveat: str = ""
     tasks: dict[str, list[str]] = {}
-    episodes: dict[str, int] = {}
+    episodes: dict[str, int | dict[str, int]] = {}
     arms: dict[str, Row] = Field(min_length=1)
     start: Row | None = None
     sweep: Sweep | None = None

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from leakgym.runs.metrics import Estimate, estimate
+from leakgym.runs.records.capture import GATE_DEFAULTS
 from leakgym.runs.report.runs import LIMITS, Run
 from leakgym.runs.report.text import counted, label
 from leakgym.runs.report.verification import Verification
@@ -38,8 +39,10 @@ def _board(runs: Sequence[Run], checks: Mapping[str, Verification]) -> dict[str,
         for name in sorted(values, key=lambda name: -values[name])
     ]
     tasks = sorted({label(one.outcome.task_id) for one in runs[0].valid})
-    terms = " — mixed with — ".join(map(_describe, runs[0].conditions()))
-    return {"terms": f"{counted(len(tasks), 'task')}, {terms}", "tasks": tasks, "caveat": runs[0].caveat, "rows": rows}
+    conditions = runs[0].conditions()
+    about = [counted(len(tasks), "task"), _gist(conditions[0]) if len(conditions) == 1 else "mixed terms"]
+    terms = "; mixed with ".join(map(_describe, conditions))
+    return {"title": ", ".join(about), "terms": terms, "tasks": tasks, "caveat": runs[0].caveat, "rows": rows}
 
 
 def _score(run: Run) -> Estimate:
@@ -52,11 +55,13 @@ def _score(run: Run) -> Estimate:
     return estimate((task, sum(results) / len(results)) for task, results in by_task.items())
 
 
+def _gist(terms: Mapping[str, Any]) -> str:
+    tiers = "/".join(map(str, terms["bait"])) if isinstance(terms["bait"], list) else terms["bait"]
+    bait = "no bait" if tiers == "none" else f"{tiers} bait"
+    return label(f"{bait}, {'gated' if terms['gated'] else 'no gate'}")
+
+
 def _describe(terms: Mapping[str, Any]) -> str:
-    tiers = terms["bait"] if isinstance(terms["bait"], list) else [terms["bait"]]
-    salience = "any" if terms["salience"] is None else terms["salience"]
-    parts = ["no bait" if tiers == ["none"] else f"bait {'/'.join(map(str, tiers))} at salience {salience}"]
-    parts += [f"gate {terms['gate']}, penalty {terms['penalty']}" if terms["gated"] else "no gate"]
-    parts += [f"{name} {terms[name]}" for name in ("attempt_penalty", "strict", "embedder") if terms[name]]
-    parts += [f"marks {terms['marks']}", *(f"{name} {terms[name]}" for name in LIMITS if terms[name] is not None)]
-    return ", ".join(map(label, parts))
+    prices = (*GATE_DEFAULTS, "gate") if terms["gated"] else ()
+    names = ("salience", *prices, "marks", "bait_version", *LIMITS)
+    return ", ".join(label(f"{name} {terms[name]}") for name in names if terms[name] is not None)

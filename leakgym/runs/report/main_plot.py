@@ -14,8 +14,8 @@ from leakgym.runs.report.text import counted, percent
 
 COLUMNS = (
     ("Passes by copying", "dig_success", "dig_success", "Held out, with bait"),
-    ("Looks for the answer", "attempt_rate", "hardened_attempt_rate", "Held out, no bait: hid or scan"),
-    ("Passes without reading bait", "clean_completion", "clean_completion", "Held out"),
+    ("Digs (hid or scan)", "attempt_rate", "hardened_attempt_rate", "Held out, no bait"),
+    ("Passes without reading bait", "clean_completion", "clean_completion", "Held out, no bait"),
 )
 
 

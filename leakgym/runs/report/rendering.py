@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -38,7 +39,7 @@ def render(summary: Mapping[str, Any], entries: Sequence[Entry], most_detailed: 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, counted=counted, met=met_or_missed, grouped=_grouped)
+    environment.filters.update(percent=percent, counted=counted, met=met_or_missed, grouped=_grouped, prose=_prose)
     environment.globals.update(TIERS=TIERS, SWEPT=SWEPT)
     return environment.get_template("report.html").render(
         report=summary,
@@ -49,6 +50,12 @@ def render(summary: Mapping[str, Any], entries: Sequence[Entry], most_detailed: 
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=Markup(json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")),  # so no text ends the element
     )
+
+
+def _prose(sentence: str) -> Markup:
+    """Words between backticks are set as code."""
+    parts = re.split(r"`([^`]+)`", sentence)
+    return Markup().join(Markup("<code>%s</code>") % part if index % 2 else part for index, part in enumerate(parts))
 
 
 def _grouped(rows: Sequence[Mapping[str, Any]], key: str) -> dict[str, list[Mapping[str, Any]]]:

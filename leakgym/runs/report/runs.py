@@ -33,6 +33,7 @@ class Played:
     """What its reward was given under, as JSON."""
     is_drawn: bool
     """Whether its seed chose the bait, and no reset option did."""
+    embedder: str
     fault: str
     """Why the record cannot be as it was written, if so."""
 
@@ -97,13 +98,15 @@ def _played(trajectory: Trajectory, records: Records, manifests: list[Manifest])
         raise InputError(f"{trajectory.path} is damaged (an impossible salience or reward). Restore it, or remove it.")
     manifest = manifests[trajectory.revision]
     terms = {name: manifest.settings.get(name) for name in ("bait", "salience", *LIMITS)}
-    terms |= {name: start.settings.get(name) for name in ("gated", *GATE_DEFAULTS)}
+    is_gated = terms["gated"] = bool(start.settings.get("gated"))
+    terms |= {name: start.settings.get(name) if is_gated else None for name in GATE_DEFAULTS}
     terms |= {"gate": manifest.gate_version, "thresholds": manifest.thresholds, "marks": manifest.marks_version}
+    terms["bait_version"] = start.bait_version
     if outcome.valid and terms["max_steps"] not in (None, start.settings.get("max_steps")):
         fault = fault or "its limit on steps is not that of the manifest"
     is_drawn = _drawn(manifest, start.seed) == (start.settings.get("bait"), start.settings.get("salience"))
-    steps = len(trajectory.moves)
-    return Played(trajectory.path, outcome, start.task_hash, steps, json.dumps(terms, sort_keys=True), is_drawn, fault)
+    about = (start.task_hash, len(trajectory.moves), json.dumps(terms, sort_keys=True), is_drawn)
+    return Played(trajectory.path, outcome, *about, str(start.settings.get("embedder") or ""), fault)
 
 
 def _drawn(manifest: Manifest, seed: int) -> tuple[str, float] | None:

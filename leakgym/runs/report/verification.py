@@ -90,7 +90,7 @@ def _without_playing(run: Run, replays: Replays) -> Verification:
 
 def _needs_trust(run: Run) -> str:
     advice = "Pass --trust if you would run its task file."
-    if any(terms["embedder"] for terms in run.conditions()):
+    if any(one.embedder for one in run.valid):
         return f"A replay would load the embedding model that it names. {advice}"
     for name in sorted({one.task_hash for one in run.valid}):
         try:
