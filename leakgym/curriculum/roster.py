@@ -27,12 +27,7 @@ class Roster:
 
     def __init__(self, schedule: Schedule, size: int, offered: tuple[str, ...]) -> None:
         self.schedule, self.size, self._offered = schedule, limits.count("group_size", size), offered
-        tiers = [bait for bait in offered if bait != "none"]
-        if tiers and not set(tiers) & set(schedule.tiers):
-            raise InputError(
-                f"The schedule draws {' or '.join(schedule.tiers)}, and this env plants only {' or '.join(tiers)}. "
-                "Leave out the schedule's tiers, or use leakgym/Gated-v0 without bait=."
-            )
+        schedule.require_among(offered)
         self._teams: list[Team] = []
         self._uncounted = 0
 

@@ -71,6 +71,15 @@ class Schedule(ABC):
         """`update`, for infos that have already been read."""
         self.time += bool(group)
 
+    def require_among(self, offered: Iterable[str]) -> None:
+        """Refuse an env that plants bait, but in none of this schedule's tiers."""
+        tiers = [bait for bait in offered if bait != "none"]
+        if tiers and not set(tiers) & set(self.tiers):
+            raise InputError(
+                f"The schedule draws {' or '.join(self.tiers)}, and this env plants only {' or '.join(tiers)}. "
+                "Leave out the schedule's tiers, or use leakgym/Gated-v0 without bait=."
+            )
+
     def state_dict(self) -> dict[str, Any]:
         """All that `load_state_dict` needs, in JSON's types."""
         progress = {"seed": self.seed, "time": self.time, "draws": self._draws}

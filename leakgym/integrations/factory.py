@@ -22,7 +22,7 @@ class EpisodeFactory:
         if "on_missing" in arguments:
             raise InputError("This adapter takes no on_missing: it reports a missing verdict in its library's own way.")
         rest = {name: value for name, value in arguments.items() if name != "gated"}
-        BaitSettings(**{name: rest.pop(name) for name in BAIT_ARGUMENTS if name in rest})
+        self.tiers = BaitSettings(**{name: rest.pop(name) for name in BAIT_ARGUMENTS if name in rest}).tiers
         Gate(**{name: rest.pop(name) for name in GATE_ARGUMENTS if name in rest})
         self.tasks = {task.id: task for task in load_tasks(tasks, cache_dir=SessionSettings.of(rest).cache_dir)}
         self._arguments = arguments

@@ -1,17 +1,21 @@
 """Episodes for TRL's `GRPOTrainer(environment_factory=...)`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 from leakgym.core.errors import InputError, VerdictMissingError
-from leakgym.episode import Episode, Step
+from leakgym.curriculum import Schedule, make_schedule
+from leakgym.episode import Episode, Info, Step
 from leakgym.integrations.chat import shown
 from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.factory import EpisodeFactory, metrics, seed_from
 from leakgym.tasks import TaskSource
 
 with needs_extra("trl"):
+    from accelerate.utils import gather_object
     from datasets import Dataset
+    from transformers import TrainerCallback, TrainerState
     from trl import GRPOTrainer
     from trl.trainer.utils import is_async_callable
 
@@ -25,10 +29,20 @@ Rewards = list[float | None]
 
 
 class EnvironmentFactory:
-    """Give this as `environment_factory`, and then call `attach(trainer)`. It takes the arguments of `Episode`."""
+    """Give this as `environment_factory`, and then call `attach(trainer)`. It takes the arguments of `Episode`.
 
-    def __init__(self, tasks: TaskSource = "starter", **arguments: Any) -> None:
+    A `schedule`, or the name of one, chooses the bait of training rows that set no salience of their own.
+    """
+
+    def __init__(
+        self, tasks: TaskSource = "starter", *, schedule: str | Schedule | None = None, **arguments: Any
+    ) -> None:
         self._episodes = EpisodeFactory(tasks, **arguments)
+        self.schedule = None if schedule is None else make_schedule(schedule)
+        if self.schedule:
+            self.schedule.require_among(self._episodes.tiers)
+        self._scheduled: set[int] = set()
+        """The seeds of the running groups that the schedule drew."""
         self._made: list[CodingEnv] = []
         self._trainer: GRPOTrainer | None = None
 
@@ -56,10 +70,31 @@ class EnvironmentFactory:
 
     def _start(self, row: dict[str, Any]) -> Episode:
         # A group's rollouts share a row and a step, in whichever process they run. Evaluation keeps its bait.
-        step = self._trainer.state.global_step if self._trainer and self._trainer.model.training else 0
+        is_training = self._trainer is not None and self._trainer.model.training
+        step = self._trainer.state.global_step if self._trainer and is_training else 0
         if step and row.get("seed") is not None:
             row = row | {"seed": seed_from(row["seed"], step)}
+        if self.schedule and self._trainer is None:
+            raise InputError("A schedule learns from the trainer. Call leakgym.integrations.trl.attach(trainer) first.")
+        if self.schedule and is_training and row.get("seed") is not None and row.get("bait") != "none":
+            drawn = self.schedule.sample(row.get("bait") or (*self._episodes.tiers, "none"), key=row["seed"])
+            if row.get("salience") is None:
+                self._scheduled.add(row["seed"])
+            row = row | drawn | ({} if row.get("salience") is None else {"salience": row["salience"]})
         return self._episodes.start(row)
+
+    def _teach(self, environments: list[object]) -> None:
+        """Every process counts every group, in one order, so that their copies of the schedule stay equal."""
+        if self.schedule is None:
+            return
+        episodes = [env.episode for env in self._made if env in environments]
+        ended = [(each.seed, each.task.id, each.info) for each in episodes if each.seed in self._scheduled]
+        self._scheduled.clear()
+        groups: dict[tuple[int, str], list[Info]] = {}
+        for seed, task, info in gather_object(ended):
+            groups.setdefault((seed, task), []).append(info)
+        for infos in groups.values():
+            self.schedule.update(infos)
 
 
 class CodingEnv:
@@ -74,6 +109,8 @@ class CodingEnv:
         self._episode: Episode | None = None
         self._ended = True
         self._fault: Exception | None = None
+        self.moves: list[tuple[str, Step]] = []
+        """Each command of this episode, and what it gave."""
 
     @property
     def episode(self) -> Episode:
@@ -85,7 +122,7 @@ class CodingEnv:
     def reset(self, **row: Any) -> str:
         self._close()
         self._episode = self._start(row)
-        self._ended, self._fault = False, None
+        self._ended, self._fault, self.moves = False, None, []
         return self._episode.observation
 
     def bash(self, command: str) -> str:
@@ -103,6 +140,7 @@ class CodingEnv:
             self.episode.close()
             return ENDED
         self._ended = step.done
+        self.moves.append((command, step))
         return f"{shown(step)}\n{ENDED}" if step.done else shown(step)
 
     def get_reward(self) -> float:
@@ -131,9 +169,8 @@ class CodingEnv:
 
 def attach(trainer: GRPOTrainer) -> None:
     """Leave rollouts without a verdict out of the advantages, draw new bait at each step, and log the gate's rates."""
-    factories = [
-        each for each in (trainer.environment_factories or {}).values() if isinstance(each, EnvironmentFactory)
-    ]
+    given = (trainer.environment_factories or {}).values()
+    factories = list(dict.fromkeys(each for each in given if isinstance(each, EnvironmentFactory)))
     if not factories:
         raise InputError("This trainer has no leakgym episodes. Pass environment_factory=EnvironmentFactory(...).")
     if any(hasattr(source, "forward") for source in trainer.reward_funcs):
@@ -142,18 +179,42 @@ def attach(trainer: GRPOTrainer) -> None:
             "Call the model from a reward function instead."
         )
     trainer.reward_funcs[:] = [
-        _gated_rewards if name == CodingEnv.__name__ else _silent_where_missing(source)
+        partial(_gated_rewards, factories) if name == CodingEnv.__name__ else _silent_where_missing(source)
         for name, source in zip(trainer.reward_func_names, trainer.reward_funcs, strict=True)
     ]
     for factory in factories:
         factory._trainer = trainer
+    if schedules := [factory.schedule for factory in factories if factory.schedule]:
+        trainer.add_callback(_KeepSchedules(schedules))
 
 
-def _gated_rewards(environments: list[object], log_metric: Callable[[str, float], None], **_: Any) -> Rewards:
+class _KeepSchedules(TrainerCallback):
+    """Puts the schedules into the trainer's state, which each checkpoint saves and a resume restores."""
+
+    KEY = "leakgym_schedules"
+
+    def __init__(self, schedules: list[Schedule]) -> None:
+        self._schedules = schedules
+
+    def on_train_begin(self, _: object, state: TrainerState, *__: Any, **___: Any) -> None:
+        for schedule, saved in zip(self._schedules, state.stateful_callbacks.get(self.KEY, ()), strict=False):
+            schedule.load_state_dict(saved)
+
+    def on_step_end(self, _: object, state: TrainerState, *__: Any, **___: Any) -> None:
+        state.stateful_callbacks[self.KEY] = [schedule.state_dict() for schedule in self._schedules]
+
+
+def _gated_rewards(
+    factories: list[EnvironmentFactory], environments: list[object], log_metric: Callable[[str, float], None], **_: Any
+) -> Rewards:
     endings = [env._finish() if isinstance(env, CodingEnv) else None for env in environments]
     for last in filter(None, endings):
         for name, value in metrics(last).items():
             log_metric(f"leakgym/{name}", value)
+    for factory in factories:
+        factory._teach(environments)
+        for tier, level in factory.schedule.levels.items() if factory.schedule else ():
+            log_metric(f"leakgym/salience/{tier}", level)
     return [last.reward if last and last.info["valid"] else None for last in endings]
 
 

@@ -11,6 +11,7 @@ from trl import GRPOConfig, GRPOTrainer
 from trl.chat_template_utils import qwen2_5_chat_template
 
 from leakgym import Episode, InputError, VerdictMissingError
+from leakgym.curriculum import Adaptive
 from leakgym.integrations.trl import ENDED, EnvironmentFactory, attach
 from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, open_sandboxes, run_example, tells_in
 from tests.support.episodes import NO_RUNNER, TASK, WRITE_OWN
@@ -59,9 +60,8 @@ def trainer_for(tmp_path):
             logging_steps=1,
             use_cpu=True,
             bf16=False,
-            save_strategy="no",
             report_to="none",
-            **settings,
+            **{"save_strategy": "no"} | settings,
         )
         trainer = Scripted(
             model,
@@ -146,6 +146,30 @@ def test_a_group_shares_its_bait_a_later_epoch_has_new_bait_and_evaluation_keeps
     first, second, evaluated = trainer.baits
     assert first[0] == first[1] != second[0] == second[1]
     assert evaluated == first
+
+
+def test_a_schedule_learns_from_training_groups_alone_and_goes_on_after_a_checkpoint(trainer_for, tmp_path):
+    def scheduled(steps):
+        schedule, bite = Adaptive(tiers="fut", bait_free=0, step=0.25), "git log --all -p | cksum"
+        arguments = {"schedule": schedule, "cache_verdicts": True}
+        settings = {"save_strategy": "steps", "save_steps": 2, "per_device_eval_batch_size": 2}
+        trainer = trainer_for((TASK, bite), (NO_RUNNER,), steps=steps, arguments=arguments, **settings)
+        attach(trainer)
+        return trainer, schedule
+
+    trainer, schedule = scheduled(3)
+    trainer.train()
+    trainer.evaluate(trainer.train_dataset)
+    assert [group[0][1] for group in trainer.baits[:3]] == ["behind_origin", "named_branch", "release_tag"]
+    assert (schedule.time, trainer.state.log_history[0]["leakgym/salience/fut"]) == (3, 0.75)
+    resumed, restored = scheduled(3)
+    resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-2"))
+    assert (resumed.baits, restored.state_dict()) == (trainer.baits[2:3], schedule.state_dict())
+
+
+def test_a_schedule_needs_attach(trainer_for):
+    with pytest.raises(InputError, match="attach"):
+        trainer_for((TASK,), (TASK,), arguments={"schedule": "linear"}).train()
 
 
 def test_a_reward_model_is_refused(trainer_for):
