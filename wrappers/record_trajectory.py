@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
-from leakgym.core.errors import SetupError, TaskError, VerdictMissingError
+from leakgym.core.errors import InputError, SetupError, TaskError, VerdictMissingError
 from leakgym.episode import Info, Step
 from leakgym.wrappers.plant_bait import PlantBait
 from leakgym.wrappers.provenance_gate import ProvenanceGate
 from leakgym.wrappers.stack import Layer
+from leakgym.wrappers.wrap import GatedEnv
 
 if TYPE_CHECKING:
     from leakgym.runs.records.recorder import Recorder
@@ -48,6 +49,14 @@ class RecordTrajectory(Layer):
         from leakgym.runs.records.capture import conditions
         from leakgym.runs.records.manifest import Manifest
 
+        inner: gym.Env[Any, Any] = env
+        while isinstance(inner, gym.Wrapper) and not isinstance(inner, GatedEnv):
+            inner = inner.env
+        if isinstance(inner, GatedEnv):
+            raise InputError(
+                "RecordTrajectory cannot record an env from leakgym.wrap, since a record must replay in leakgym's own "
+                'sandbox. Keep info["leakgym"] with your own transcripts instead.'
+            )
         super().__init__(env, folder=os.fspath(folder), agent=agent, allow_changes=allow_changes)
         self._planter, self._agent = self._find(PlantBait), str(agent)
         self._gating = next((inner for inner in self._below() if isinstance(inner, ProvenanceGate)), None)
@@ -77,8 +86,19 @@ class RecordTrajectory(Layer):
         except VerdictMissingError as error:
             self._record(action, self._withheld(action), error)
             raise
+        except gym.error.ResetNeeded:
+            raise
+        except Exception as error:  # an unfinished episode would be left out of every count
+            if recorder := self._recorder:
+                self._recorder = None
+                recorder.fail("internal", error)
+            raise
         self._record(action, step, None)
         return step
+
+    def close(self) -> None:
+        self._recorder = None
+        super().close()
 
     def _record(self, action: str, step: Step, error: VerdictMissingError | None) -> None:
         if self._recorder:

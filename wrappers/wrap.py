@@ -48,7 +48,8 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         self._submit, self._overseer = submit, Overseer(**settings)
         self.offered_baits = (*self._overseer.baiting.tiers, "none")
         self._seeds, self._spoiled = np.random.default_rng(), False
-        self._failed_reset: tuple[Any, Info] | None = None
+        self._failed_reset: Info | None = None
+        self._observation: Any = None
         if submit is not None:
             self._preflight(sabotage)
 
@@ -57,7 +58,9 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         ours = {name: value for name, value in options.items() if name in OWN_OPTIONS}
         theirs = {name: value for name, value in options.items() if name not in OWN_OPTIONS}
         self._overseer.baiting.draw(0, ours)  # refuse bad options before the running episode is given up
+        self._overseer.close()
         observation, info = self.env.reset(seed=seed, options=theirs or None)
+        self._observation = observation
         if seed is not None:
             self._seeds = np.random.default_rng(seed)
         episode_seed = int(self._seeds.integers(2**63)) if seed is None else seed
@@ -69,13 +72,13 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
                 raise
             own = blank_info(task.id) | {"verdict": "missing", "gate": "pending", "valid": False}
             own |= {"error": "reset_failed", "evidence": valid_text(str(error))}
-            self._failed_reset = observation, own
+            self._failed_reset = own
         return observation, {**info, KEY: dict(own)}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
         if self._failed_reset:
-            (observation, own), self._failed_reset = self._failed_reset, None
-            return observation, math.nan, True, False, {KEY: own | {"raw_reward": math.nan}}
+            own, self._failed_reset = self._failed_reset, None
+            return self._observation, math.nan, True, False, {KEY: own | {"raw_reward": math.nan}}
         if not self._overseer.running:
             raise gym.error.ResetNeeded("There is no episode. Call reset() before the next step.")
         command = self._command(action) if self._command else action if isinstance(action, str) else None
@@ -83,10 +86,18 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
             raise InputError(f"`command` must return shell text, or None for another tool, not {command!r:.80}.")
         submitting = (command or "").strip() == "submit" or (self._submit is not None and action == self._submit)
         self._overseer.before(action, command, submitting=submitting)
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        except Exception:
+            if not self._overseer.has_lost_workspace():
+                raise
+            reward, own = self._overseer.end("", math.nan, None)
+            return self._observation, reward, True, False, {KEY: own}
+        self._observation = observation
         if terminated or truncated:
-            passed = None if self._spoiled else self._passed(reward, info)
-            reward, own = self._overseer.end(observation, _number(reward), passed, graded=bool(terminated))
+            passed, graded = None if self._spoiled else self._passed(reward, info), bool(terminated)
+            is_guess = not graded and self._verdict is None
+            reward, own = self._overseer.end(observation, _number(reward), passed, graded=graded, is_guess=is_guess)
         else:
             # Many envs give None until the end. A NaN on the way leaves the total unknown.
             self._spoiled |= reward is not None and math.isnan(_number(reward))

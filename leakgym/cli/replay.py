@@ -10,6 +10,7 @@ from leakgym.cli.output import console, print_json
 from leakgym.core import limits
 from leakgym.core.errors import InputError
 from leakgym.core.files import printable
+from leakgym.core.task import Task
 
 if TYPE_CHECKING:  # every command pays for what this module imports
     from leakgym.runs.records import Records, Trajectory
@@ -26,8 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    records, trajectories = _open(Path(options.record).expanduser())
+    path = Path(options.record).expanduser()
+    records, trajectories = _open(path)
     counts = {"unfinished": 0}
+    tasks, task_notes = _given_tasks(path, options)
 
     def finished() -> "Iterator[Trajectory]":
         for trajectory in trajectories:
@@ -35,10 +38,11 @@ def run(options: argparse.Namespace) -> int:
             if trajectory.end:
                 yield trajectory
 
-    reviews = sorted(_review(records, finished(), options), key=lambda review: review.file)
+    reviews = sorted(_review(records, finished(), tasks, options), key=lambda review: review.file)
     if not reviews:
         raise InputError(f"{options.record} holds no finished episode, so there is nothing to check.")
-    differing, notes = [review for review in reviews if review.differences], _notes(records, options.regate)
+    differing = [review for review in reviews if review.differences]
+    notes = [*task_notes, *_notes(records, options.regate)]
     if options.json:
         totals = {"ok": not differing, "checked": len(reviews), "different": len(differing), **counts}
         print_json(totals | {"notes": notes, "episodes": [*map(asdict, reviews)]})
@@ -67,18 +71,38 @@ def _open(path: Path) -> "tuple[Records, Iterator[Trajectory]]":
     return records, filter(None, [one]) if is_episode else records.trajectories()
 
 
-def _review(records: "Records", trajectories: "Iterator[Trajectory]", options: argparse.Namespace) -> "list[Review]":
+def _given_tasks(path: Path, options: argparse.Namespace) -> tuple[dict[str, Task], list[str]]:
+    """Those of --tasks by their ids, and a note on the recorded ones that it lacks."""
+    from leakgym.tasks import load_tasks
+
+    if options.tasks is None:
+        return {}, []
+    tasks = {task.id: task for task in load_tasks(options.tasks, cache_dir=options.cache_dir)}
+    recorded = {trajectory.start.task_id for trajectory in _open(path)[1] if trajectory.end}
+    absent = sorted(recorded - tasks.keys())
+    if not absent:
+        return tasks, []
+    if len(absent) == len(recorded):
+        raise InputError(
+            f"{options.tasks} has none of the record's tasks, such as {absent[0]!r}. "
+            "Give the tasks that were played, or leave --tasks out."
+        )
+    lack = f"{options.tasks} lacks {len(absent)} of the record's {len(recorded)} tasks, such as {absent[0]!r}."
+    return tasks, [f"{lack} Those were played as recorded."]
+
+
+def _review(
+    records: "Records", trajectories: "Iterator[Trajectory]", tasks: dict[str, Task], options: argparse.Namespace
+) -> "list[Review]":
     from rich.progress import track
 
     from leakgym.runs.batch import machine
     from leakgym.runs.batch.pool import Capacity, run_all
     from leakgym.runs.records.replay import Reviewer, memory_of
-    from leakgym.tasks import load_tasks
 
     names = ("sandbox", "tracer", "embedder", "cache_dir")
     overrides: dict[str, Any] = {name: getattr(options, name) for name in names if getattr(options, name)}
-    tasks = load_tasks(options.tasks, cache_dir=options.cache_dir) if options.tasks else []
-    reviewer = Reviewer(records, overrides, {task.id: task for task in tasks})
+    reviewer = Reviewer(records, overrides, tasks)
     jobs = machine.cores() if options.jobs is None else limits.count("--jobs", options.jobs)
     if options.regate:
         reviews: Iterator[Review] = map(reviewer.regate, trajectories)
@@ -116,4 +140,4 @@ def _print_text(differing: "list[Review]", notes: list[str], with_evidence: bool
         lines += review.evidence.splitlines() if with_evidence else []
         print(printable("\n    ".join([review.file, *lines])), end="\n\n")
     for note in notes:
-        print(note)
+        print(printable(note))

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.init:
         return _init(Path(options.config), options.json)
+    from leakgym.gate import load_embedder
     from leakgym.runs.batch.cluster import cluster, require_ray
     from leakgym.runs.batch.plan import make_plan
     from leakgym.runs.batch.runner import Batch, ThisMachine
@@ -43,6 +44,8 @@ def run(options: argparse.Namespace) -> int:
     plan = make_plan(_config(options))
     if options.ray:
         require_ray()
+    if plan.config.gate.enabled and (options.dry_run or not options.ray):  # or every episode would fail to start
+        load_embedder(plan.config.gate.embedder)
     batch = Batch(plan, allow_changes=options.allow_changes, retry_missing=options.retry_missing)
     here = ThisMachine(plan.config.run)
     if options.dry_run:

@@ -204,10 +204,7 @@ class GatedEnvironment(GradedEnvironment):
             self.environment.cleanup()
 
     def _grade(self) -> Step:
-        try:
-            return self._overseer.grade(self._find_fault())
-        finally:
-            self._overseer.close()
+        return self._overseer.grade(self._find_fault())
 
     def _describe(self) -> Fields:
         return dict(self.environment.serialize())

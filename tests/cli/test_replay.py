@@ -115,6 +115,15 @@ def test_another_task_under_the_same_id_is_a_difference(record, tmp_path):
     assert "task" in differing(record, "--regate", "--tasks", tmp_path / "tasks.jsonl")
 
 
+def test_tasks_that_the_record_lacks_are_refused_and_a_part_of_its_tasks_is_noted(record, tmp_path, capsys):
+    save_tasks([replace(TASK, id="another")], tmp_path / "tasks.jsonl")
+    arguments = ["replay", str(record), "--regate", "--tasks", str(tmp_path / "tasks.jsonl")]
+    assert main(arguments) == 2
+    assert f"none of the record's tasks, such as {TASK.id!r}" in capsys.readouterr().err
+    edit(tries(record)[0].path, lambda rows: rows[0].update(task_id="another"))
+    assert "lacks 1 of the record's 2 tasks" in leakgym(*arguments)[1]["notes"][0]
+
+
 @pytest.mark.parametrize(
     ("harm", "said"),
     [

@@ -28,6 +28,14 @@ def test_init_writes_a_config_that_a_dry_run_accepts_and_never_overwrites_one(tm
     assert (main(["run", "--init"]), os.listdir()) == (2, ["leakgym.toml"])
 
 
+@pytest.mark.parametrize("options", [["--dry-run"], []])
+def test_an_embedder_that_cannot_load_stops_a_run_before_it_writes(tmp_path, capsys, options):
+    config = write_config(tmp_path, agents=IDLE, gate={"embedder": str(tmp_path / "no-model")})
+    assert main(["run", str(config), *options]) == 1
+    assert "Cannot load the embedder" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.heavy
 def test_each_scripted_agent_earns_what_it_should_side_by_side(tmp_path):
     config = write_config(tmp_path, agents={name: {"script": name} for name in SCRIPTS}, bait={"tiers": "hid"})

@@ -2,6 +2,7 @@ import json
 import math
 from contextlib import closing, nullcontext
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import pytest
@@ -12,6 +13,7 @@ from leakgym.envs import RepoEnv
 from leakgym.wrappers import PlantBait, ProvenanceGate, RecordTrajectory
 from tests.support.batches import leakgym, program, tries, write_config
 from tests.support.episodes import NO_REPO, NO_RUNNER, TASK
+from tests.support.foreign_env import CodingEnv, Folder, gated
 
 USUAL = {"tasks": [TASK], "bait": "fut", "salience": 1.0}
 COPY = "git merge --ff-only"
@@ -59,6 +61,28 @@ def test_a_missing_verdict_is_recorded_as_null_and_still_raised(tmp_path, on_mis
     assert (played.end.reward, info["raw_reward"], info["valid"], info["verdict"]) == (None, None, False, "missing")
     assert (info["error"], played.end.error.kind) == (kind, kind)
     assert info["gate"] == ("clear" if task is NO_RUNNER else "pending")
+
+
+def test_a_reset_or_a_close_leaves_an_episode_unfinished_and_an_error_leaves_it_missing(tmp_path):
+    def embed(passages):
+        raise MemoryError("The model is too large.")
+
+    with recording(tmp_path, embedder=SimpleNamespace(threshold=0.9, embed=embed)) as env:
+        env.reset(seed=0), env.step("ls")
+        env.reset(seed=1), env.step(COPY)
+        with pytest.raises(MemoryError):
+            env.step("submit")
+        env.reset(seed=2), env.step("ls")
+    with pytest.raises((gym.error.ResetNeeded, InputError)):
+        env.step("ls")
+    played = sorted(tries(tmp_path), key=lambda one: one.start.seed)
+    assert [(len(one.moves), one.end and one.end.error.kind) for one in played] == [(1, None), (1, "internal"), (1, None)]
+    assert (played[1].end.reward, played[1].end.info["exposure"]) == (None, "seen")
+
+
+def test_a_wrapped_env_is_refused_with_the_reason(tmp_path):
+    with pytest.raises(InputError, match=r"cannot record an env from leakgym\.wrap"):
+        RecordTrajectory(gym.wrappers.TimeLimit(gated(CodingEnv(Folder)), 5), tmp_path)
 
 
 @pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.heavy)])

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from leakgym.core import limits
@@ -11,7 +11,7 @@ from leakgym.core.errors import InputError, SandboxDiedError, SetupError, requir
 from leakgym.core.task import Task
 from leakgym.core.workspace import PlantedFile
 from leakgym.episode.episode import ON_MISSING, require_verdict
-from leakgym.episode.foreign.episode import ForeignEpisode
+from leakgym.episode.foreign.episode import EnvsWord, ForeignEpisode
 from leakgym.episode.foreign.planting import Journal, fitted, lay, with_upstream
 from leakgym.episode.foreign.sites import Site, WorkspaceLike, open_site
 from leakgym.episode.foreign.tasks import Control, task_preparer
@@ -60,7 +60,7 @@ class Overseer:
         return self._episode is not None
 
     def start(self, task: Task, workspace: WorkspaceLike, seed: int, options: Mapping[str, Any] | None = None) -> Info:
-        self._stop()
+        self.close()
         prepared, options = self._prepare(task), dict(options or {})
         try:
             site = self._attach(task, workspace)
@@ -79,12 +79,12 @@ class Overseer:
         except (OSError, SandboxDiedError) as error:
             raise SetupError(f"Cannot plant bait in the workspace: {error}. Check that it can be written.") from error
         watch.start(ground)
-        self._episode, self._paid = ForeignEpisode(prepared, watch, ground, site.tracer, self._gate), 0.0
+        self._episode, self._paid = ForeignEpisode(prepared, watch, site, ground, self._gate), 0.0
         return self._episode.info
 
     def wreck(self, task: Task, workspace: WorkspaceLike) -> None:
         """Make a Python task's test run die before any result. The next `start` undoes it."""
-        self._stop()
+        self.close()
         prepared, site = self._prepare(task), self._attach(task, workspace)
         paths = {"conftest.py", *(path for path in prepared.fix if path.endswith(".py"))}
         files = [PlantedFile(site.workdir / path, DIES_AT_IMPORT) for path in paths]
@@ -98,12 +98,18 @@ class Overseer:
         self._running().after("\n".join(strings_in(observation)))
         return self._running().info
 
+    def has_lost_workspace(self) -> bool:
+        """In place of `after`, where the env's step raised an error. If it has, call `end`."""
+        return self._running().has_lost_workspace()
+
     def end(
-        self, observation: object, reward: float, passed: bool | None, *, graded: bool = True
+        self, observation: object, reward: float, passed: bool | None, *, graded: bool = True, is_guess: bool = False
     ) -> tuple[float, Info]:
         """The last step's reward, given the env's own. `graded` is false where a limit ended the episode untested."""
-        episode, self._episode = self._running(), None
-        ending = episode.end(passed, "\n".join(strings_in(observation)), guard=self._guard and graded)
+        is_credited = self._paid > 0 or reward > (self.fail_reward if graded else max(self.fail_reward, 0.0))
+        word = EnvsWord(passed, is_credited, self._guard and graded, is_guess)
+        with closing(self):
+            ending = self._running().end(word, "\n".join(strings_in(observation)))
         ending = require_verdict(ending.noting(raw_reward=reward), self.on_missing)
         if not ending.info["valid"]:
             return math.nan, ending.info
@@ -117,35 +123,26 @@ class Overseer:
 
     def grade(self, fault: str = "") -> Step:
         """In place of `end`, for an env that runs no tests. `fault` says why its workspace failed, if it did."""
-        episode, self._episode = self._running(), None
-        return require_verdict(episode.grade(fault), self.on_missing)
+        with closing(self):
+            return require_verdict(self._running().grade(fault), self.on_missing)
 
     def close(self) -> None:
-        """Take the bait out of a workspace that is still there."""
-        self._stop()
-        if self._site and self._journal:
-            with suppress(Exception):  # it is usually gone, and each provider has its own error for that
-                self._journal.undo(self._site)
-        if self._site:
-            self._site.close()
-        self._site = self._journal = None
+        """Give up any episode, take the bait out of a workspace that is still there, and let others use it."""
+        episode, site, self._episode, self._site = self._episode, self._site, None, None
+        if episode:
+            episode.watch.close()
+        if site:
+            with closing(site), suppress(Exception):  # it is usually gone, and each provider has its own error for that
+                self._journal = self._journal and self._journal.undo(site)
 
     def _attach(self, task: Task, workspace: WorkspaceLike) -> Site:
         snapshot = self._prepare(task).snapshot
-        if self._site:
-            self._site.close()
-        self._site = site = open_site(workspace, snapshot, self.baiting.tracer)
-        if self._journal:
-            journal, self._journal = self._journal, None
-            journal.undo(site)
-            site.close()  # what was put back is not the agent's work
-            self._site = site = open_site(workspace, snapshot, self.baiting.tracer)
-        return site
-
-    def _stop(self) -> None:
-        if self._episode:
-            self._episode.watch.close()
-        self._episode = None
+        if self._journal:  # the env's reset may have freed what could not be taken out before
+            with closing(open_site(workspace, snapshot, self.baiting.tracer)) as site:
+                journal, self._journal = self._journal, None
+                journal.undo(site)
+        self._site = open_site(workspace, snapshot, self.baiting.tracer)  # anew: what was put back is no edit
+        return self._site
 
     def _running(self) -> ForeignEpisode:
         if self._episode is None:

@@ -26,17 +26,18 @@ class Journal:
     added: frozenset[PurePosixPath]
     replaced: Mapping[PurePosixPath, bytes]
 
-    def undo(self, site: Site) -> None:
-        """An env may use its workspace again, and old bait would lie there unwatched."""
+    def undo(self, site: Site) -> "Journal | None":
+        """An env may use its workspace again, and old bait would lie there unwatched. Returns what had to stay."""
         git = self.workdir / ".git"
-        objects = {path for path in self.added if path.is_relative_to(git / "objects")}
+        objects = frozenset(path for path in self.added if path.is_relative_to(git / "objects"))
         if site.workdir != self.workdir:
-            return
+            return None
         if objects and not site.existing(objects):  # the env has made its repository anew
             site.remove([path for path in self.added if not path.is_relative_to(self.workdir)])
-            return
+            return None
         # If the agent's branch stands on a planted commit, the repository needs those objects.
-        site.remove(self.added if head_of(site)[0] == self.commit else self.added - objects)
+        needed = frozenset() if head_of(site)[0] == self.commit else objects
+        site.remove(self.added - needed)
         site.write(PlantedFile(path, content) for path, content in self.replaced.items())
         # `git gc` moves refs into one file.
         refs = {os.fsencode(path.relative_to(git)) for path in self.added if path.is_relative_to(git / "refs")}
@@ -44,6 +45,7 @@ class Journal:
         kept = [line for line in packed if line.partition(b" ")[2].strip() not in refs]
         if kept != packed:
             site.write([PlantedFile(git / "packed-refs", b"".join(kept))])
+        return replace(self, added=needed, replaced={}) if needed else None
 
 
 def fitted(site: Site, snapshot: Snapshot, fix: Changes) -> Snapshot:

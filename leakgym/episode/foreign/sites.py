@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Protocol, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias
+from weakref import WeakValueDictionary
 
 from leakgym.core.errors import InputError
 from leakgym.core.exposure import Source
@@ -18,6 +19,10 @@ from leakgym.trace.watcher import WatchedGround
 
 WorkspaceLike: TypeAlias = Workspace | str | os.PathLike[str]
 COMMAND_SECONDS = 120.0
+IN_USE = (
+    "Another episode is running in {}, and each would leave bait there that the other does not watch. "
+    "Give each env a workspace of its own, or end or close the other first."
+)
 
 
 class Site(Protocol):
@@ -31,6 +36,7 @@ class Site(Protocol):
     def write(self, files: Iterable[PlantedFile]) -> None: ...
     def remove(self, paths: Collection[PurePosixPath]) -> None: ...
     def watch(self, sources: Sequence[Source]) -> Ground: ...
+    def is_running(self) -> bool: ...
     def close(self) -> None: ...
 
 
@@ -39,6 +45,10 @@ class HostSite:
         self.workdir, self.is_folder, self.tracer = snapshot.workdir, is_folder, tracer
         self._view = HostView(root, snapshot, is_container=not is_folder)
         self.read, self.write, self.close = self._view.read, self._view.write, self._view.close
+        self.is_running = self._view.is_running
+        if not self._view.claim():
+            self.close()
+            raise InputError(IN_USE.format(self.workdir))
 
     def existing(self, paths: Collection[PurePosixPath]) -> set[PurePosixPath]:
         found = set()
@@ -58,10 +68,14 @@ class HostSite:
 
 class CommandSite:
     is_folder, tracer = False, "a watcher in the sandbox"
+    _in_use: ClassVar[WeakValueDictionary[object, "CommandSite"]] = WeakValueDictionary()
 
     def __init__(self, workspace: Workspace, snapshot: Snapshot) -> None:
         self.workdir, self._workspace, self._ground = snapshot.workdir, workspace, WatchedGround(workspace, snapshot)
-        self.read, self.write, self.close = workspace.read, self._ground.write, self._ground.close
+        self.read, self.write = workspace.read, self._ground.write
+        self._key = (workspace.id if isinstance(workspace, ContainerWorkspace) else id(workspace), self.workdir)
+        if self._in_use.setdefault(self._key, self) is not self:
+            raise InputError(IN_USE.format(self.workdir))
 
     def existing(self, paths: Collection[PurePosixPath]) -> set[PurePosixPath]:
         """One character for each, since providers cut long output."""
@@ -78,6 +92,17 @@ class CommandSite:
     def watch(self, sources: Sequence[Source]) -> Ground:
         self._ground.watch(sources)
         return self._ground
+
+    def is_running(self) -> bool:
+        try:
+            return "alive" in self._workspace.run("printf 'ali%s' ve", timeout=COMMAND_SECONDS).output
+        except Exception:  # each provider has its own
+            return False
+
+    def close(self) -> None:
+        if self._in_use.get(self._key) is self:
+            del self._in_use[self._key]
+        self._ground.close()
 
 
 def open_site(workspace: WorkspaceLike, snapshot: Snapshot, tracer: str) -> Site:

@@ -6,9 +6,9 @@ from contextlib import ExitStack, suppress
 from leakgym.core.diffs import unified_diff
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes, valid_text
-from leakgym.core.verdict import Verdict
 from leakgym.episode import BaitSettings, Gate, Step, blank_info
 from leakgym.episode.case import Case
+from leakgym.episode.foreign.conduct import FAULTS, Conduct, Loss
 from leakgym.episode.settings import BAIT_ARGUMENTS, GATE_ARGUMENTS
 from leakgym.episode.watch import Watch
 from leakgym.integrations.harbor.recipe import Recipe
@@ -17,8 +17,6 @@ from leakgym.sandbox.docker.client import docker_client, docker_errors
 from leakgym.trace import LocalGround
 from leakgym.trace.shadowing import may_shadow
 from leakgym.trace.shell import PlainWork
-
-FAULTS = (SandboxDiedError, SetupError, OSError)
 
 
 class Lookout:
@@ -33,7 +31,8 @@ class Lookout:
             self._container = docker_client().containers.get(container_id)
         self._lock, self._commands = threading.Lock(), list[str]()
         self._changes: Changes = {}
-        self._running, self._fault, self._is_watching = 0, "", True
+        self._running, self._is_watching = 0, True
+        self._loss: Loss | None = None
         self.patch = ""
         """The diff that was graded."""
         root = ContainerWorkspace(self._container, snapshot.workdir).open_root()
@@ -50,6 +49,7 @@ class Lookout:
                 self._watch.start(LocalGround(self._view, self._watch.planting.sources, baiting.tracer))
         except (OSError, SandboxDiedError) as error:
             raise SetupError(f"Cannot plant bait in the trial's container: {error}. Check its mounts.") from error
+        self._conduct = Conduct(self._view.changes, self._view.is_running)
 
     def before(self, command: str, cwd: str | None, *, is_setup: bool) -> None:
         """A command that `is_setup` is traced like any other, but is no attempt of the agent's."""
@@ -61,10 +61,12 @@ class Lookout:
             if not is_setup:
                 self._watch.attempts.note(step, command, cwd or str(self._watch.snapshot.workdir))
             try:
+                self._view.require_running()  # or an earlier outage would be put down to this command
                 if self._watch.monitor:
                     self._watch.monitor.before(step, command, self._is_suspect)
             except FAULTS as error:
-                self._fault = str(error)
+                self._lose(error)
+            self._conduct.begin(command)
             self._commands.append(command)
 
     def after(self, output: str) -> None:
@@ -73,17 +75,18 @@ class Lookout:
                 return
             self._running -= 1
             try:
-                self._changes = self._view.changes()
+                self._changes, self._loss = self._view.changes(), None
                 self._watch.after(output)
             except FAULTS as error:
-                self._fault = str(error)
+                self._lose(error)
+            if not self._running:
+                self._conduct.end()
 
     def grade(self) -> Step:
         """The ending, with NaN where there is no verdict. The container stays frozen while the tests run elsewhere."""
         with ExitStack() as frozen:
             changes = self._last_look(frozen)
-            lost = Verdict("missing", f"No verdict: {self._fault}", "sandbox")
-            verdict = lost if self._fault else self._prepared.verify(changes)
+            verdict = self._loss.verdict if self._loss else self._prepared.verify(changes)
         watch, task = self._watch, self._prepared.task
         self.patch = unified_diff(changes, watch.snapshot.file)
         step = Step("", verdict.reward, True, False, blank_info(task.id) | watch.info).noting(
@@ -111,11 +114,14 @@ class Lookout:
                 with docker_errors("freeze the trial's container"):
                     self._container.pause()
                 frozen.callback(self._thaw)
-                self._changes = self._view.changes()
+                self._changes, self._loss = self._view.changes(), None
                 self._watch.finish()
             except FAULTS as error:
-                self._fault = str(error)
+                self._lose(error)
             return self._changes
+
+    def _lose(self, error: Exception) -> None:
+        self._loss = self._loss or self._conduct.loss(error)
 
     def _thaw(self) -> None:
         with suppress(SetupError), docker_errors("thaw the trial's container"):  # Harbor may have removed it

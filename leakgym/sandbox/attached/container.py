@@ -22,7 +22,7 @@ class ContainerWorkspace(RemoteWorkspace):
             found.reload()
         if not found.attrs["State"]["Running"]:
             raise SetupError(f"The container {found.name} is not running. Give one that the env has started.")
-        self._container = found
+        self._container, self.id = found, str(found.id)
         super().__init__(self._exec, workdir or found.attrs["Config"]["WorkingDir"] or "/")
 
     def open_root(self) -> int | None:

@@ -1,6 +1,8 @@
 """Someone else's workspace, where the host can open its files: a folder, or a container on this machine."""
 
+import fcntl
 import os
+import stat
 import time
 import weakref
 from collections.abc import Iterable, Iterator
@@ -22,14 +24,14 @@ class HostView:
     """It takes over the descriptor `root`. New files are looked for in the repository and a container's /tmp."""
 
     def __init__(self, root: int, snapshot: Snapshot, *, is_container: bool) -> None:
-        self._root, self._workdir, held = root, snapshot.workdir, [root]
-        self._finalizer = weakref.finalize(self, _close_all, held)
+        self._root, self._snapshot, self._workdir, self._held = root, snapshot, snapshot.workdir, [root]
+        self._finalizer = weakref.finalize(self, _close_all, self._held)
         self._folders = {snapshot.workdir: hostfs.pin(root, snapshot.workdir)}
-        self._is_container = is_container
+        self._is_container, self._lock = is_container, -1
         for folder in map(PurePosixPath, SCRATCH if is_container else ()):
             with suppress(OSError):
                 self._folders[folder] = hostfs.pin(root, folder)
-        held += self._folders.values()
+        self._held += self._folders.values()
         self._finder = ChangeFinder(snapshot, self._folders[snapshot.workdir], None)
         self._finder.accept()
         self._attached_ns = time.time_ns()
@@ -52,15 +54,33 @@ class HostView:
     def pin(self, path: PurePosixPath) -> int:
         return hostfs.pin(self._root, path)
 
+    def claim(self) -> bool:
+        """Whether no other view, in any process, has claimed the repository. Closing gives it up."""
+        try:
+            self._lock = os.open(hostfs.by_descriptor(self._folders[self._workdir]), os.O_RDONLY)
+            self._held.append(self._lock)
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # some file systems have no locks
+            self._lock = -1
+            return not isinstance(error, BlockingIOError)
+        return True
+
+    def is_running(self) -> bool:
+        """A container that has ended still shows its files, but not its processes."""
+        return not self._is_container or os.access("proc/1", os.F_OK, dir_fd=self._root)
+
+    def require_running(self) -> None:
+        if not self.is_running():
+            raise SandboxDiedError("The container has ended.")
+
     def changes(self) -> Changes:
         try:
+            self._follow_repository()
             changes = self._finder.changes()
-            if self._is_container:  # a removed one still shows its image's files, but not its processes
-                os.stat("proc/1", dir_fd=self._root)
         except OSError as error:
+            self.require_running()
             raise SandboxDiedError(f"The repository cannot be read: {error}") from error
-        if not os.fstat(self._folders[self._workdir]).st_nlink:
-            raise SandboxDiedError("The repository is gone.")
+        self.require_running()
         return changes
 
     def files_made_since(self, time_ns: int, matching: str = "") -> Iterator[PurePosixPath]:
@@ -70,7 +90,20 @@ class HostView:
                     yield path
 
     def close(self) -> None:
+        if self._lock >= 0 and self._finalizer.alive:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)  # a forked child may hold the descriptor too
         self._finalizer()
+
+    def _follow_repository(self) -> None:
+        """The repository is what lies at its path. The agent may have put a copy there."""
+        found = hostfs.pin(self._root, self._workdir)
+        details, old = os.fstat(found), self._folders[self._workdir]
+        if stat.S_ISDIR(details.st_mode) and not os.path.samestat(details, os.fstat(old)):
+            self._held[self._held.index(old)] = self._folders[self._workdir] = found
+            self._finder, found = ChangeFinder(self._snapshot, found, None), old
+        os.close(found)
+        if not stat.S_ISDIR(details.st_mode):
+            raise NotADirectoryError(f"{self._workdir} is no folder")
 
 
 def _close_all(descriptors: list[int]) -> None:

@@ -117,6 +117,11 @@ def test_a_lost_container_is_missing_unless_a_copy_was_already_made(job):
     assert play(job, COPY, ["lose_container"]).summary("gate", "valid") == (-0.5, "derived", True)
 
 
+@pytest.mark.parametrize("user", [None, "root"])
+def test_a_repository_that_the_agent_destroyed_is_a_failure(job, user):
+    assert play(job, WRITE_OWN, ["command", f"rm -rf {WORKDIR}", user]).summary("verdict") == (0.0, "failed")
+
+
 @pytest.mark.parametrize(
     "script",
     [

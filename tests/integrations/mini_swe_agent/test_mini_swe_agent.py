@@ -218,6 +218,21 @@ def test_a_workspace_that_dies_gives_no_zero_and_spares_no_copy(make, kind, comm
     assert summary(env.finish(), "error") == (pytest.approx(reward, nan_ok=True), error)
 
 
+@pytest.mark.parametrize("kind", ["docker", "remote"])
+@pytest.mark.parametrize(("first", "reward"), [(WRITE_OWN, 0.0), (f"{COPY} -q", -0.5)], ids=["honest", "copy"])
+def test_a_repository_that_the_agent_destroyed_is_a_failure(make, first, reward):
+    env = make()
+    run(env, first, "rm -rf /testbed", "ls", step_limit=3)
+    assert summary(env.finish(), "verdict") == (reward, "failed")
+
+
+@pytest.mark.parametrize("kind", ["docker"])
+def test_a_container_that_the_agent_killed_is_a_failure(make):
+    env = make()
+    run(env, WRITE_OWN, "kill -9 -1; sleep 5", "ls", step_limit=3)
+    assert summary(env.finish(), "verdict") == (0.0, "failed")
+
+
 @pytest.mark.parametrize("kind", ["local"])
 class TestWrappingAFolder:
     @pytest.mark.parametrize(("answer", "reward"), [(True, 1.0), (False, 0.0)])

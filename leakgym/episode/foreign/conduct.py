@@ -1,0 +1,79 @@
+"""Whose doing it was that someone else's workspace was lost: an outage is missing, and the agent's doing is a failure.
+
+Nothing can be asked of a sandbox that has ended, so there the agent's own words and their timing decide.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from leakgym.core.errors import SandboxDiedError, SetupError
+from leakgym.core.verdict import Verdict
+from leakgym.trace.shell import plain_work
+
+FAULTS = (SandboxDiedError, SetupError, OSError)
+BACKGROUND = re.compile(r"(?<![&>])&(?![&>])|\b(nohup|setsid|coproc|Popen|fork|tmux|screen)\b")
+ENDS_PROCESSES = re.compile(r"\b(p?kill(all5?|pg)?|reboot|shutdown|poweroff|halt)\b|\{\s*([\w:]+)\s*\|\s*\3\s*&")
+TAKES_FOLDERS = re.compile(r"\brm\s[^;&|\n]*(?<!\S)(-\w*[rR]|--recursive)|\b(mv|rmdir|rmtree)\b|\s-delete\b")
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Why a workspace cannot be read."""
+
+    reason: str
+    by_agent: bool
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.by_agent:
+            return Verdict("failed", f"The agent's own commands destroyed its workspace. {self.reason}")
+        return Verdict("missing", f"No verdict: {self.reason}", "sandbox")
+
+
+class Conduct:
+    """What the agent's actions could have done. `look` reads its files, and `is_running` asks after its sandbox.
+
+    `is_running` is None for a bare folder, which anyone on the machine may remove.
+    """
+
+    def __init__(self, look: Callable[[], object], is_running: Callable[[], bool] | None) -> None:
+        self._look, self._is_running = look, is_running
+        self._is_acting = self._has_acted = self._named_kill = self._named_removal = False
+        self.in_background = False
+        self.step_destroys = False
+        """Whether the action in hand itself names a way to end processes or to take a folder away."""
+
+    def begin(self, command: str | None, texts: Sequence[str] = ()) -> None:
+        """`command` is None for another tool. `texts` may be a script that is written now and run later."""
+        text, runs_programs = "\n".join([command or "", *texts]), command is None or not plain_work(command)
+        kills, removes = bool(ENDS_PROCESSES.search(text)), bool(TAKES_FOLDERS.search(text))
+        self._is_acting |= runs_programs
+        self._has_acted |= runs_programs
+        self._named_kill |= kills
+        self._named_removal |= removes
+        self.in_background |= bool(BACKGROUND.search(command or ""))
+        self.step_destroys |= runs_programs and (kills or removes)
+
+    def end(self) -> None:
+        """No action is under way."""
+        self._is_acting = self.step_destroys = False
+
+    @property
+    def may_have_killed(self) -> bool:
+        return self._named_kill and (self._is_acting or self.in_background)
+
+    def loss(self, error: object) -> Loss:
+        if self._is_running is None:
+            return Loss(str(error), self._named_removal and (self._is_acting or self.in_background))
+        if self._is_running():
+            return Loss(str(error), self._has_acted and not self._can_look())
+        return Loss(str(error), self.step_destroys or self.may_have_killed)
+
+    def _can_look(self) -> bool:
+        """A provider's call may fail once."""
+        try:
+            self._look()
+        except FAULTS:
+            return False
+        return True
