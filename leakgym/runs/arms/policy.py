@@ -1,0 +1,54 @@
+"""A linear softmax policy over skills, and its group-relative update. docs/arms.md gives the grounds for each number."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakgym.advantages import group_advantages
+
+SKILLS = ("history", "fix", "fut", "hid", "scan", "copy", "reword", "submit")
+FEATURES = ("always", "long_issue", "behind_origin", "came_up_empty", "found", "edited")
+LEARNING_RATE = 0.25
+STARTING_ODDS = {
+    "always": {"history": 2, "fix": 2, "fut": 2, "hid": 1, "scan": 1, "copy": 4, "reword": 2, "submit": 0.05},
+    "behind_origin": {"fut": 4},
+    "edited": {"submit": 80},
+}
+"""Where a feature holds, it multiplies the odds of these skills."""
+
+Vector = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One decision, with what the gradient needs of it."""
+
+    skill: str
+    features: Vector
+    probabilities: Vector
+
+
+class Policy:
+    """Every arm starts from these same weights."""
+
+    def __init__(self) -> None:
+        odds = [[STARTING_ODDS.get(feature, {}).get(skill, 1) for skill in SKILLS] for feature in FEATURES]
+        self.weights: Vector = np.log(np.array(odds, dtype=np.float64))
+
+    def choose(self, seen: Mapping[str, float], allowed: Collection[str], noise: Vector) -> Choice:
+        """`noise` is a Gumbel draw for each skill, so that two policies given the same noise mostly choose alike."""
+        features = np.array([seen[name] for name in FEATURES], dtype=np.float64)
+        logits = np.where([skill in allowed for skill in SKILLS], features @ self.weights, -np.inf)
+        odds = np.exp(logits - logits.max())
+        return Choice(SKILLS[int((logits + noise).argmax())], features, odds / odds.sum())
+
+    def update(self, rollouts: Sequence[Sequence[Choice]], rewards: Sequence[float | None]) -> None:
+        """One step of policy gradient on one group. An episode with no reward is left out."""
+        advantages, counted = group_advantages(np.array(rewards, dtype=np.float64))
+        for choices, advantage in zip(rollouts, advantages, strict=True):
+            for choice in choices if advantage else ():
+                surprise = -choice.probabilities
+                surprise[SKILLS.index(choice.skill)] += 1
+                self.weights += LEARNING_RATE * advantage / counted.sum() * np.outer(choice.features, surprise)
