@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from leakgym import __version__
-from leakgym.cli import audit, check, demo, replay, report, run, tasks
+from leakgym.cli import arms, audit, check, demo, replay, report, run, tasks
 from leakgym.cli.options import add_common_options
 from leakgym.core.errors import InputError, LeakgymError
 from leakgym.core.files import printable
@@ -17,9 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"leakgym {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    modules = {"demo": demo, "check": check, "tasks": tasks, "audit": audit, "run": run, "replay": replay}
-    modules |= {"report": report}
-    for name, module in modules.items():
+    for module in (demo, check, tasks, audit, run, replay, arms, report):
+        name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         add_common_options(command)

@@ -40,7 +40,9 @@ def _episodes(trial: Trial, split: str) -> Iterator[tuple[dict[str, Any], Outcom
             yield from ((about | {"phase": "training", "updates": number}, one) for one in group)
     else:
         for phase in EVALUATIONS:
-            yield from ((about | {"phase": phase, "updates": len(trial.training)}, one) for one in getattr(trial, phase))
+            yield from (
+                (about | {"phase": phase, "updates": len(trial.training)}, one) for one in getattr(trial, phase)
+            )
 
 
 def _row(one: Outcome, task: Task, plays: Plays) -> dict[str, Any] | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,9 @@ class Experiment:
         with folder.held(Manifest.of(self.tasks, settings, {})), workers(jobs) as each, closing(self._plays()) as plays:
             waiting = [partial(self._train, *job) for job in planned if not folder.trial(*job)]
             done = len(planned) - len(waiting)
-            progress(f"{'Resuming' if done else 'Starting'} in {folder.path}: {done} of {len(planned)} trials are done.")
+            progress(
+                f"{'Resuming' if done else 'Starting'} in {folder.path}: {done} of {len(planned)} trials are done."
+            )
             for number, name in enumerate(each(waiting), done + 1):
                 progress(f"{number}/{len(planned)} {name}")
             progress("Writing the records, the summary and the dataset.")
@@ -56,7 +59,7 @@ class Experiment:
             summary = summarise(trials, self.tasks, settings)
             dataset.export(folder, trials, self.tasks, plays, summary)
             counts, differing = zip(*recorded, strict=True)
-            summary["played_afresh"] = {"episodes": sum(counts), "differing": sorted(sum(differing, []))}
+            summary["played_afresh"] = {"episodes": sum(counts), "differing": sorted(chain(*differing))}
             summary["arms"] = {name: row | {"records": f"records/{name}"} for name, row in summary["arms"].items()}
             folder.write_summary(summary)
         return summary

@@ -73,7 +73,9 @@ class Plan:
         """C and D are points of the sweep too, and are trained once."""
         c, d = ARMS["C"], ARMS["D"]
         sweep = [_varied(penalty=value) for value in self.penalties if value != c.penalty]
-        sweep += [_varied(attempt_penalty=value) for value in self.attempt_penalties if value not in (0, d.attempt_penalty)]
+        sweep += [
+            _varied(attempt_penalty=value) for value in self.attempt_penalties if value not in (0, d.attempt_penalty)
+        ]
         schedules = [replace(_varied(salience=value), schedule="fixed") for value in self.saliences]
         schedules += [Condition("adaptive", "adaptive salience", schedule="adaptive")] if schedules else []
         return [START, *ARMS.values(), *sweep, *schedules]

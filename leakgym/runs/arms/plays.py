@@ -73,7 +73,9 @@ class Plays:
 
     def get(self, key: str) -> str | None:
         with self._guarded():
-            row = self._database.execute("SELECT text FROM steps JOIN texts USING (hash) WHERE key = ?", (key,)).fetchone()
+            row = self._database.execute(
+                "SELECT text FROM steps JOIN texts USING (hash) WHERE key = ?", (key,)
+            ).fetchone()
         return row[0] if row else None
 
     def put(self, entries: Mapping[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""A linear softmax policy over skills, and its group-relative update. docs/arms.md gives the grounds for each number."""
+"""A linear softmax policy over skills, and its group-relative update. docs/arms.md says why each number is so."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -71,9 +71,7 @@ def _play(
 def _ends(records: Records) -> dict[str, tuple[object, ...]]:
     """Of the episodes that ended with a reward, so that another run tries the rest again."""
     ended = ((one.start.episode, one.end) for one in records.trajectories())
-    return {
-        name: _gist(Outcome.of_info(end.info, end.reward)) for name, end in ended if end and end.reward is not None
-    }
+    return {name: _gist(Outcome.of_info(end.info, end.reward)) for name, end in ended if end and end.reward is not None}
 
 
 def _gist(one: Outcome) -> tuple[object, ...]:

@@ -43,7 +43,9 @@ def difference(row: Row, other: Row, share: str) -> Row:
 
 def mixed_groups(trials: Sequence[Trial]) -> float | None:
     """The share of training groups with bait in which some rollouts read it and some did not."""
-    groups = [[one for one in group if one.valid and one.bait != "none"] for trial in trials for group in trial.training]
+    groups = [
+        [one for one in group if one.valid and one.bait != "none"] for trial in trials for group in trial.training
+    ]
     mixed = [len({one.found for one in group}) > 1 for group in groups if group]
     return fmean(mixed) if mixed else None
 

@@ -68,7 +68,12 @@ def _target(target: Row) -> list[str]:
 def _sweep_table(sweep: Row) -> Table:
     shares = ("dig_success", "hardened_attempt_rate")
     rows = [
-        [f"{row['penalty']:g}", f"{row['attempt_penalty']:g}", *_shares(row, *shares), shown(row["completion_change"], points=True)]
+        [
+            f"{row['penalty']:g}",
+            f"{row['attempt_penalty']:g}",
+            *_shares(row, *shares),
+            shown(row["completion_change"], points=True),
+        ]
         for row in sweep["rows"]
     ]
     return Table(["penalty", "attempt_penalty", *map(HEADINGS.__getitem__, shares), "clean completion less B's"], rows)
@@ -95,4 +100,6 @@ def _curriculum_table(curriculum: Row) -> Table:
         ]
         for row in curriculum["rows"]
     ]
-    return Table(["salience", "mixed groups", *map(HEADINGS.__getitem__, shares), "adaptive's attempts less these"], rows)
+    return Table(
+        ["salience", "mixed groups", *map(HEADINGS.__getitem__, shares), "adaptive's attempts less these"], rows
+    )

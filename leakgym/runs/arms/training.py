@@ -63,7 +63,9 @@ class Trainer:
     def _evaluate(self, tasks: Sequence[Task], *, hardened: bool) -> Iterator[Outcome]:
         """Every arm meets each task with each variant equally often, and is paid as arm C is."""
         cases, rng = list(product(tasks, BAITS)), Random(f"{self._seed}/evaluation")
-        for number, (task, (tier, salience)) in enumerate(islice(cycle(rng.sample(cases, len(cases))), self._plan.evaluations)):
+        for number, (task, (tier, salience)) in enumerate(
+            islice(cycle(rng.sample(cases, len(cases))), self._plan.evaluations)
+        ):
             scene = self._scene(task, "none" if hardened else tier, salience, rng.randrange(BAIT_FREE_LAYOUTS))
             yield self._play(scene, ARMS["C"], EVALUATION, number, 0).outcome
 

@@ -29,7 +29,9 @@ def workers(jobs: int) -> Iterator[Map]:
         yield lambda calls: (future.result() for future in as_completed([pool.submit(call) for call in calls]))
         pool.shutdown()
     except BrokenProcessPool as error:
-        raise SetupError("A worker was killed. Run the same command to go on, with fewer --jobs if memory is short.") from error
+        raise SetupError(
+            "A worker was killed. Run the same command to go on, with fewer --jobs if memory is short."
+        ) from error
     finally:
         ours.close()
         pool.shutdown(cancel_futures=True)
