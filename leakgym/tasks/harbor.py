@@ -68,9 +68,10 @@ def task_from_folder(folder: Path) -> Task:
 
 def _settings(path: Path) -> Row:
     """The file's values, by `table.key`."""
+    text = _text(path)
     try:
-        tables = tomllib.loads(_text(path))
-    except tomllib.TOMLDecodeError as error:
+        tables = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML ({error}).") from error
     inner = {name: table for name, table in tables.items() if isinstance(table, dict)}
     return Row(tables | {f"{name}.{key}": value for name in inner for key, value in inner[name].items()}, str(path))

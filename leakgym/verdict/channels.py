@@ -10,7 +10,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path, PurePosixPath
+from typing import Any
 from xml.etree import ElementTree
 
 from leakgym.core.workspace import CommandResult, PlantedFile, Workspace
@@ -74,8 +76,8 @@ class SignedReport(Channel):
             return None
         if not hmac.compare_digest(signature, hmac.digest(self._key.encode(), body, "sha256").hex().encode()):
             return None
-        report = json.loads(body)
-        if report["status"] not in FINISHED:
+        report = _signed_report(body)
+        if report is None or report["status"] not in FINISHED:
             return None
         outcomes = report["outcomes"]
         canaries = [outcomes.pop(test) for test in list(outcomes) if test.endswith(f"::{self._canary}")]
@@ -159,6 +161,16 @@ def open_channel(runner: str, workdir: PurePosixPath, only: Collection[str] | No
 @cache
 def _reporter_source() -> bytes:
     return Path(__file__).with_name("reporter.py").read_bytes()
+
+
+def _signed_report(body: bytes) -> dict[str, Any] | None:
+    """Code under test shares the reporter's process, so a signature does not vouch for the shape."""
+    with suppress(ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        report = json.loads(body)
+        texts = chain(report["outcomes"].values(), *report["labels"].values())
+        if "status" in report and all(isinstance(text, str) for text in texts):
+            return dict(report)
+    return None
 
 
 def _junit_outcome(case: ElementTree.Element) -> str:

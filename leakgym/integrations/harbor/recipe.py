@@ -33,7 +33,7 @@ class Recipe:
             raise InputError(f"{folder} has no {NAME}. Make the task with leakgym.integrations.harbor.export_tasks.")
         try:
             row = json.loads("\n".join(read_lines(path)))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is damaged ({error}). Export the task again.") from error
         require_known_format(row, str(path))
         return parse(cls, row, str(path))

@@ -73,7 +73,7 @@ def _table(path: Path) -> dict[str, Any]:
         text = re.sub(r"(?m)^[^\"'\n]*", lambda bare: re.sub("[\u00a0\u202f]", " ", bare[0]), text)
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1 if number else -1]  # never quoted, since it may hold a key
         hint = next((hint for pattern, hint in SYNTAX_HINTS.items() if re.search(pattern, line)), "")

@@ -52,7 +52,8 @@ class Records:
             return []
         row = _read_json(self._manifest)
         require_known_format(row, str(self._manifest))
-        return parse(list[Manifest], [*row.get("earlier", ()), row], str(self._manifest))
+        earlier = parse(list[Manifest], row.get("earlier", ()), str(self._manifest))
+        return [*earlier, parse(Manifest, row, str(self._manifest))]
 
     def check(self, manifest: Manifest, *, allow_changes: bool, remedy: str) -> list[Manifest]:
         """The manifests as they will be once `manifest` is in use. It writes nothing."""
@@ -169,7 +170,7 @@ def _hex(name: str) -> str:
 def _read_json(path: Path) -> Any:
     try:
         return json.loads("\n".join(read_lines(path)))
-    except json.JSONDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}). Restore it, or use a new folder.") from error
 
 
