@@ -46,7 +46,7 @@ SYNTAX_HINTS = {
 
 def read_config(path: Path) -> Config:
     """Paths in it count from its own folder, and come back absolute."""
-    table = _table(path)
+    table = read_table(path)
     version = table.get("version")
     if isinstance(version, int) and version > CONFIG_VERSION:
         raise InputError(f"{path} has version {version}, and this leakgym reads {CONFIG_VERSION}. Upgrade leakgym.")
@@ -62,7 +62,7 @@ def read_config(path: Path) -> Config:
     return _with_paths(config, path)
 
 
-def _table(path: Path) -> dict[str, Any]:
+def read_table(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
     except OSError as error:

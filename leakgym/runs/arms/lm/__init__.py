@@ -1,0 +1,1 @@
+"""The experiment for a language model, through the TRL adapter."""
