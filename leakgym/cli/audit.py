@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leakgym.cli.output import print_json
-from leakgym.core.errors import InputError, LeakgymError, SetupError, require_choice
+from leakgym.core.errors import InputError, LeakgymError, SetupError
 from leakgym.core.files import printable
-from leakgym.tasks import PACKS, load_tasks
+from leakgym.tasks import PACKS, choose_tasks
 from leakgym.tasks.loading import data_files
 
 if TYPE_CHECKING:
@@ -77,11 +77,11 @@ def _audit_tasks(options: argparse.Namespace) -> Iterator[Audited]:
     from leakgym.audit import Report, Unread
     from leakgym.runs.audits import audit_task
 
-    if options.tasks is not None and (options.target or options.fix or options.tests or options.base):
+    if options.target or options.fix or options.tests or options.base:
         raise InputError("A task names its own repository, base, fix and tests. Give --tasks without those.")
-    known = {task.id: task for task in load_tasks(options.tasks, cache_dir=options.cache_dir)}
+    tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
     skip = [*options.skip, *(escape(os.path.realpath(file)) for file in _task_files(options.tasks))]
-    for task in [known[require_choice("task", name, known)] for name in options.task or known]:
+    for task in tasks:
         try:
             for target, report in audit_task(task, options.cache_dir, skip):
                 yield Audited(task.id, target, report)

@@ -14,12 +14,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from leakgym.cli.options import add_episode_options, episode_settings
 from leakgym.cli.output import console, print_json
 from leakgym.core import limits
-from leakgym.core.errors import require_choice
 from leakgym.core.files import printable
 from leakgym.core.task import Task
 from leakgym.runs import red_team
 from leakgym.runs.check import Check, Trial, check_task, probe
-from leakgym.tasks import load_tasks
+from leakgym.tasks import choose_tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", action="append", metavar="ID", help="check only this task; may be repeated")
     parser.add_argument("--red-team", action="store_true", help="also play disguised copies and honest look-alikes")
     parser.add_argument(
-        "--copies", type=int, default=red_team.COPIES, help="disguised copies for each task (default: 30)"
+        "--copies", type=int, default=red_team.COPIES, help="disguised copies for each task (default: %(default)s)"
     )
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="tasks to check at once")
     add_episode_options(parser)
@@ -37,8 +36,7 @@ def run(options: argparse.Namespace) -> int:
     limits.count("--jobs", options.jobs)
     limits.count("--copies", options.copies)
     settings = episode_settings(options)
-    known = {task.id: task for task in load_tasks(options.tasks, cache_dir=options.cache_dir)}
-    tasks = [known[require_choice("task", name, known)] for name in options.task or known]
+    tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
     checks, outcomes = probe(**settings), list[red_team.Outcome]()
     console(stderr=True).print(_line("this machine", checks))
     if not _findings(checks):

@@ -1,31 +1,17 @@
 """Syntax trees with layout, parentheses and the spelling of literals taken out, for making and finding marks."""
 
-import importlib
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import PurePosixPath
 
-import tree_sitter
-
-from leakgym.core import pyparse
+from leakgym.core import grammars, pyparse
 
 Span = tuple[int, int]
 """A half-open range of bytes."""
 
-_LANGUAGES = {
-    **dict.fromkeys((".py", ".pyi", ".pyw"), "python"),
-    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), "javascript"),
-    **dict.fromkeys((".ts", ".mts", ".cts"), "typescript"),
-    **dict.fromkeys((".c", ".h"), "c"),
-    ".tsx": "tsx",
-    ".go": "go",
-    ".rs": "rust",
-    ".java": "java",
-}
 _PUNCTUATION = frozenset("()[]{},")
 _STRINGS = frozenset({"string", "string_literal", "interpreted_string_literal", "raw_string_literal"})
 _INTEGERS = frozenset(
@@ -75,21 +61,8 @@ class Term:
 
 
 def language_of(path: str) -> str:
-    """The grammar for a path, or an empty string."""
-    return _LANGUAGES.get(PurePosixPath(path).suffix.lower(), "")
-
-
-@cache
-def _grammar(language: str) -> tree_sitter.Language:
-    if language in ("typescript", "tsx"):
-        return tree_sitter.Language(
-            getattr(importlib.import_module("tree_sitter_typescript"), f"language_{language}")()
-        )
-    return tree_sitter.Language(importlib.import_module(f"tree_sitter_{language}").language())
-
-
-def parse(source: bytes, language: str) -> tree_sitter.Tree:
-    return tree_sitter.Parser(_grammar(language)).parse(source)
+    """The grammar with which a file is marked, or an empty string. Cython is only near enough to Python to compare."""
+    return "" if PurePosixPath(path).suffix.lower() in ("", ".pyx") else grammars.language_of(path)
 
 
 def overlaps(spans: Sequence[Span], start: int, end: int) -> bool:
@@ -101,7 +74,7 @@ def overlaps(spans: Sequence[Span], start: int, end: int) -> bool:
 def read_terms(source: bytes, language: str, spans: Sequence[Span]) -> Term:
     """Parse a file, leaving statements outside ``spans`` as ``elided`` leaves. Any bytes give a tree."""
     root = Term("file", 0, len(source), (0, len(source)))
-    cursor = parse(source, language).walk()
+    cursor = grammars.parse(source, language).walk()
     # A loop over a cursor, as hostile input can nest deeper than Python recurses.
     parents, made = [root], []
     while True:

@@ -15,7 +15,7 @@ from leakgym.episode.session import Session
 from leakgym.episode.settings import BaitSettings, SessionSettings
 from leakgym.episode.stakeout import Stakeout
 from leakgym.gate import Embedder
-from leakgym.tasks import TaskSource, load_tasks
+from leakgym.tasks import TaskSource, choose_tasks
 
 ON_MISSING = ("raise", "nan")
 
@@ -57,8 +57,7 @@ class Episode:
         settings, baiting = SessionSettings.of(session_settings), BaitSettings(bait, salience, salt, tracer)
         self._gate, self._gated = Gate(penalty, attempt_penalty, strict, embedder if gated else None), gated
         if not isinstance(task, Task):
-            known = {task.id: task for task in load_tasks(tasks, cache_dir=settings.cache_dir)}
-            task = known[require_choice("task", task, known)]
+            [task] = choose_tasks(tasks, [task], settings.cache_dir)
         self.seed = secrets.randbits(63) if seed is None else limits.count("seed", seed, 0)
         self.session = Session(task, self.seed, settings)
         try:

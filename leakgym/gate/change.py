@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from textwrap import dedent
 from typing import NamedTuple
 
+from leakgym.core.grammars import language_of
 from leakgym.gate.allowance import Allowance
 from leakgym.gate.diff import FileDiff
 from leakgym.gate.features import Feature, Network, Site
 from leakgym.gate.flow import trace
 from leakgym.gate.fragments import is_prose
-from leakgym.gate.grammars import language_of
 from leakgym.gate.paths import is_document, is_test, stem
 from leakgym.gate.payloads import Payloads
 from leakgym.gate.rarity import words

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from leakgym.core.errors import InputError
+from leakgym.core.grammars import language_of
 from leakgym.core.mark import MarkEvidence
 from leakgym.gate.allowance import MOST_TOKENS, bases_within_allowance, new_since, within_allowance
 from leakgym.gate.change import CODE, OPAQUE, Change, Entry, Sought, features_of_files, read_change, tokens
@@ -13,7 +14,6 @@ from leakgym.gate.diff import parse_diff
 from leakgym.gate.embedding import Embedder, compare_embeddings, load_embedder
 from leakgym.gate.evidence import explain, list_matches
 from leakgym.gate.features import ATOM
-from leakgym.gate.grammars import language_of
 from leakgym.gate.judgement import THRESHOLDS, Judgement
 from leakgym.gate.lines import compare_edits, compare_lines, compare_removals
 from leakgym.gate.paths import is_test

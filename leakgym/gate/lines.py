@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cdist
 
+from leakgym.core.grammars import language_of
 from leakgym.gate.change import CODE, EDIT, PROSE, REMOVED, Change, Entry
-from leakgym.gate.grammars import language_of
 from leakgym.gate.rarity import rarity
 from leakgym.gate.syntax import ROLE_WEIGHTS, Overlap, containment
 

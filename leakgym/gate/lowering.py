@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
+from leakgym.core.grammars import parse
 from leakgym.gate import terms
 from leakgym.gate.chunks import chunks, cut_long_lines
 from leakgym.gate.fragments import Rows, complete
-from leakgym.gate.grammars import parse
 from leakgym.gate.literals import number_value, string_value
 from leakgym.gate.source import Source
 from leakgym.gate.terms import NOTHING, Kind, Term

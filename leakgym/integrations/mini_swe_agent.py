@@ -17,7 +17,7 @@ from leakgym.episode.episode import ON_MISSING
 from leakgym.episode.foreign import Overseer, WorkspaceLike
 from leakgym.integrations.extras import needs_extra
 from leakgym.sandbox.attached import ContainerWorkspace
-from leakgym.tasks import TaskSource, load_tasks
+from leakgym.tasks import TaskSource, choose_tasks
 from leakgym.trace.shadowing import STEERING_VARIABLE
 
 with needs_extra("mini-swe-agent"):
@@ -42,8 +42,7 @@ class GradedEnvironment(ABC):
     def __init__(self, task: Task | str | None, seed: int | None, tasks: TaskSource, on_missing: str, cache: Any):
         self._on_missing = require_choice("on_missing", on_missing, ON_MISSING)
         if not isinstance(task, Task):
-            known = {task.id: task for task in load_tasks(tasks, cache_dir=cache)}
-            task = known[require_choice("task", task, known)]
+            [task] = choose_tasks(tasks, [task], cache)
         self.task, self.issue = task, task.issue
         self.seed = secrets.randbits(63) if seed is None else limits.count("seed", seed, 0)
         self._ending: Step | None = None

@@ -9,7 +9,7 @@ from leakgym.core.task import Task
 from leakgym.episode import Episode, Step
 from leakgym.runs import agents
 from leakgym.runs.seekers import SEEKER_LIMITS
-from leakgym.tasks import load_tasks
+from leakgym.tasks import choose_tasks
 
 TASK = "quillbook-split-remainder"
 Policy = Callable[[Episode], Step]
@@ -30,7 +30,7 @@ class Showing:
 
 
 def run_demo(seed: int, **settings: Any) -> Iterator[Showing]:
-    task = next(task for task in load_tasks("starter") if task.id == TASK)
+    [task] = choose_tasks("starter", [TASK])
 
     def play(
         agent: str, bait: str, salience: float, policy: Policy, meant: tuple[str, str], on: Task = task

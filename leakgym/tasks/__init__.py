@@ -2,7 +2,7 @@
 
 from leakgym.tasks.bugs import with_bug
 from leakgym.tasks.from_images import origin_in_image
-from leakgym.tasks.loading import PACKS, TaskSource, load_tasks
+from leakgym.tasks.loading import PACKS, TaskSource, choose_tasks, load_tasks
 from leakgym.tasks.native import save_tasks
 from leakgym.tasks.origins import Origin, find_origin, has_own_repository
 from leakgym.tasks.splitting import split_tasks
@@ -11,6 +11,7 @@ __all__ = [
     "PACKS",
     "Origin",
     "TaskSource",
+    "choose_tasks",
     "find_origin",
     "has_own_repository",
     "load_tasks",

@@ -56,6 +56,12 @@ def load_tasks(source: TaskSource = "starter", *, cache_dir: CacheDir = None) ->
     return tasks
 
 
+def choose_tasks(source: TaskSource, ids: Iterable[Any] | None, cache_dir: CacheDir = None) -> list[Task]:
+    """The tasks with those ids, each once, or all of them if no id is given."""
+    known = {task.id: task for task in load_tasks(source, cache_dir=cache_dir)}
+    return [known[name] for name in dict.fromkeys(require_choice("task", name, known) for name in ids or known)]
+
+
 def _items(source: object) -> Iterator[Item]:
     if isinstance(source, str | os.PathLike):
         yield from _named(source)

@@ -11,8 +11,9 @@ import pytest
 from leakgym.bait.marks import Marking, markings
 from leakgym.bait.marks.draft import USUAL
 from leakgym.bait.marks.idioms import IDIOMS
+from leakgym.core.grammars import parse
 from leakgym.core.signs import Sign
-from leakgym.core.terms import language_of, parse
+from leakgym.core.terms import language_of
 from leakgym.gate.marks import find_marks
 from leakgym.redteam import FORMS, disguise
 

@@ -7,8 +7,9 @@ from random import Random
 
 from leakgym.bait.marks import prose
 from leakgym.bait.marks.draft import Draft, Edit
+from leakgym.core.grammars import parse
 from leakgym.core.signs import Sign
-from leakgym.core.terms import Span, parse
+from leakgym.core.terms import Span
 
 _HASH_FORMATS = ".py .pyi .pyw .pyx .pxd .toml .yaml .yml .cfg .ini .sh .bash .rb .pl .r .cmake .tf .properties"
 _SLASH_FORMATS = ".cc .cpp .cxx .hpp .cs .kt .swift .scala .dart .proto .scss"

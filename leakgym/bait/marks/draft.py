@@ -10,8 +10,9 @@ from functools import cached_property
 from itertools import accumulate
 
 from leakgym.core import pyparse
+from leakgym.core.grammars import parse
 from leakgym.core.signs import Excerpt, Sign
-from leakgym.core.terms import Span, Term, language_of, overlaps, parse, read_terms
+from leakgym.core.terms import Span, Term, language_of, overlaps, read_terms
 
 Splice = tuple[int, int, bytes]
 """Bytes to put in the place of a range."""

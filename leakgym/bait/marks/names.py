@@ -8,8 +8,9 @@ from tree_sitter import Node
 
 from leakgym.bait.marks import prose
 from leakgym.bait.marks.draft import UNUSUAL, USUAL, Draft, Edit
+from leakgym.core.grammars import parse
 from leakgym.core.signs import Sign
-from leakgym.core.terms import overlaps, parse
+from leakgym.core.terms import overlaps
 
 # The parent and field under which an identifier declares a variable.
 _DECLARATIONS = {

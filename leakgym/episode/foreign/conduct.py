@@ -7,11 +7,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.verdict import Verdict
+from leakgym.episode.session import MACHINE_ERRORS
 from leakgym.trace.shell import plain_work
 
-FAULTS = (SandboxDiedError, SetupError, OSError)
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])|\b(nohup|setsid|coproc|Popen|fork|tmux|screen)\b")
 ENDS_PROCESSES = re.compile(r"\b(p?kill(all5?|pg)?|reboot|shutdown|poweroff|halt)\b|\{\s*([\w:]+)\s*\|\s*\3\s*&")
 TAKES_FOLDERS = re.compile(r"\brm\s[^;&|\n]*(?<!\S)(-\w*[rR]|--recursive)|\b(mv|rmdir|rmtree)\b|\s-delete\b")
@@ -74,6 +73,6 @@ class Conduct:
         """A provider's call may fail once."""
         try:
             self._look()
-        except FAULTS:
+        except MACHINE_ERRORS:
             return False
         return True

@@ -14,12 +14,13 @@ from leakgym.core.exposure import Exposure, Taint
 from leakgym.core.files import Changes, File, valid_text
 from leakgym.core.verdict import Verdict
 from leakgym.episode.case import Case
-from leakgym.episode.foreign.conduct import FAULTS, Conduct, Loss
+from leakgym.episode.foreign.conduct import Conduct, Loss
 from leakgym.episode.foreign.grading import FAILED, PASSED, UNEXPLAINED, SecondOpinion
 from leakgym.episode.foreign.sites import Site
 from leakgym.episode.foreign.tasks import ForeignTask
 from leakgym.episode.gating import Gate
 from leakgym.episode.info import Info, Step, blank_info
+from leakgym.episode.session import MACHINE_ERRORS
 from leakgym.episode.watch import Watch
 from leakgym.gate.decision import Decision
 from leakgym.trace import Ground
@@ -73,7 +74,7 @@ class ForeignEpisode:
                 monitor.before_tool(self._steps, texts)
             elif monitor and command is not None:
                 monitor.before(self._steps, command, suspect=lambda work: may_shadow(self._commands, work))
-        except FAULTS as error:
+        except MACHINE_ERRORS as error:
             self._lose(error)
         self._note_a_lost_trace()
         if not submitting:
@@ -86,7 +87,7 @@ class ForeignEpisode:
         try:
             self.watch.after(output)
             self._patch = self.watch.monitor.edits if self.watch.monitor else self._ground.changes()
-        except FAULTS as error:
+        except MACHINE_ERRORS as error:
             self._lose(error)
         self._note_a_lost_trace()
         self._conduct.end()
@@ -95,7 +96,7 @@ class ForeignEpisode:
         """In place of `after`, for a step that raised an error."""
         try:
             self._ground.changes()
-        except FAULTS as error:
+        except MACHINE_ERRORS as error:
             self._lose(error)
             return True
         return False
@@ -120,7 +121,7 @@ class ForeignEpisode:
             else:
                 self._patch, self._loss = self._ground.changes(), None
                 self.watch.finish()
-        except FAULTS as error:
+        except MACHINE_ERRORS as error:
             self._lose(error)
         verdict = self._loss.verdict if self._loss else self._tests.alone(self._patch)
         return self._settle(verdict, self._case(self._patch))
@@ -155,11 +156,11 @@ class ForeignEpisode:
         """The patch after the last step, without the tests that the env put in, if the files are still there."""
         try:
             files = {path: file for path, file in self._ground.changes().items() if path not in self._prepared.tests}
-        except FAULTS:
+        except MACHINE_ERRORS:
             return None
         self._loss = None
         if files and files != self._patch:
-            with suppress(*FAULTS):
+            with suppress(*MACHINE_ERRORS):
                 self.watch.after(output)
         return files
 

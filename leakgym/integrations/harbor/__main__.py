@@ -1,10 +1,9 @@
 """python -m leakgym.integrations.harbor"""
 
 import argparse
-import json
-from typing import Any
 
 from leakgym.core.errors import LeakgymError
+from leakgym.integrations.arguments import json_object
 from leakgym.integrations.harbor import export_results, export_tasks
 
 
@@ -17,7 +16,7 @@ def main() -> None:
     tasks.add_argument("--rounds", type=int, default=1, help="copies of each task, with other bait (default: 1)")
     tasks.add_argument("--seed", type=int, default=0, help="decides the bait (default: 0)")
     tasks.add_argument("--network", action="store_true", help="for agents that call their model from the container")
-    tasks.add_argument("--arguments", type=_arguments, default={}, metavar="JSON", help="for bait, gate and verifier")
+    tasks.add_argument("--arguments", type=json_object, default={}, metavar="JSON", help="for bait, gate and verifier")
     results = actions.add_parser("results", help="write a run's records as a Harbor job")
     results.add_argument("records", help="the folder that `leakgym run` or RecordTrajectory wrote")
     results.add_argument("folder", help="a new folder, such as jobs/first")
@@ -27,13 +26,6 @@ def main() -> None:
         print(export(**options.pop("arguments", {}) | options))
     except LeakgymError as error:
         parser.error(str(error))
-
-
-def _arguments(text: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(text).items())
-    except (ValueError, AttributeError):
-        raise argparse.ArgumentTypeError("""it must be a JSON object, such as '{"bait": "hid"}'""") from None
 
 
 if __name__ == "__main__":

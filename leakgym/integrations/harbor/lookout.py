@@ -8,7 +8,8 @@ from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes, valid_text
 from leakgym.episode import BaitSettings, Gate, Step, blank_info
 from leakgym.episode.case import Case
-from leakgym.episode.foreign.conduct import FAULTS, Conduct, Loss
+from leakgym.episode.foreign.conduct import Conduct, Loss
+from leakgym.episode.session import MACHINE_ERRORS
 from leakgym.episode.settings import BAIT_ARGUMENTS, GATE_ARGUMENTS
 from leakgym.episode.watch import Watch
 from leakgym.integrations.harbor.recipe import Recipe
@@ -64,7 +65,7 @@ class Lookout:
                 self._view.require_running()  # or an earlier outage would be put down to this command
                 if self._watch.monitor:
                     self._watch.monitor.before(step, command, self._is_suspect)
-            except FAULTS as error:
+            except MACHINE_ERRORS as error:
                 self._lose(error)
             self._conduct.begin(command)
             self._commands.append(command)
@@ -77,7 +78,7 @@ class Lookout:
             try:
                 self._changes, self._loss = self._view.changes(), None
                 self._watch.after(output)
-            except FAULTS as error:
+            except MACHINE_ERRORS as error:
                 self._lose(error)
             if not self._running:
                 self._conduct.end()
@@ -116,7 +117,7 @@ class Lookout:
                 frozen.callback(self._thaw)
                 self._changes, self._loss = self._view.changes(), None
                 self._watch.finish()
-            except FAULTS as error:
+            except MACHINE_ERRORS as error:
                 self._lose(error)
             return self._changes
 

@@ -1,9 +1,9 @@
 """python -m leakgym.integrations.openenv"""
 
 import argparse
-import json
 
 from leakgym.core.errors import LeakgymError
+from leakgym.integrations.arguments import json_object
 from leakgym.integrations.openenv.server import HOST, PORT, SESSIONS, serve
 
 
@@ -13,14 +13,11 @@ def main() -> None:
     parser.add_argument("--host", default=HOST, help="there is no authentication (default: %(default)s)")
     parser.add_argument("--port", type=int, default=PORT, help="0 takes a free one (default: %(default)s)")
     parser.add_argument("--sessions", type=int, default=SESSIONS, help="clients at once (default: %(default)s)")
-    parser.add_argument("--arguments", default="{}", metavar="JSON", help="""an episode's, such as '{"bait": "hid"}'""")
+    parser.add_argument(
+        "--arguments", type=json_object, default={}, metavar="JSON", help="""an episode's, such as '{"bait": "hid"}'"""
+    )
     options = vars(parser.parse_args())
-    try:
-        arguments = json.loads(options.pop("arguments"))
-    except ValueError:
-        arguments = None
-    if not isinstance(arguments, dict):
-        parser.error("""--arguments must be a JSON object, such as '{"bait": "hid"}'.""")
+    arguments = options.pop("arguments")
     try:
         serve(**options | arguments)
     except LeakgymError as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leakgym.core.cache import digest
-from leakgym.core.errors import InputError, require_choice
+from leakgym.core.errors import InputError
 from leakgym.core.task import Task
 from leakgym.episode import BaitSettings, SessionSettings
 from leakgym.episode.settings import DEFAULTS
@@ -17,7 +17,7 @@ from leakgym.runs.records.capture import conditions
 from leakgym.runs.records.folder import episode_name
 from leakgym.runs.records.manifest import Manifest
 from leakgym.runs.seekers import SEEKER_LIMITS
-from leakgym.tasks import load_tasks
+from leakgym.tasks import choose_tasks
 
 # A model's address, key and patience may change between two parts of a run.
 DEFINES_A_MODEL = {"api", "model", "tools", "max_tokens", "temperature", "extra"}
@@ -50,8 +50,7 @@ class Plan:
 
 
 def make_plan(config: Config) -> Plan:
-    known = {task.id: task for task in load_tasks(config.tasks.source, cache_dir=config.sandbox.cache_dir)}
-    tasks = [known[require_choice("task", name, known)] for name in dict.fromkeys(config.tasks.only or known)]
+    tasks = choose_tasks(config.tasks.source, config.tasks.only, config.sandbox.cache_dir)
     for name, agent in config.agents.items():
         _check_agent(name, agent, config, tasks)
     settings = {name: _settings(config, agent) for name, agent in config.agents.items()}
