@@ -56,7 +56,7 @@ def _json_rows(text: io.TextIOBase, path: Path) -> Iterator[Row]:
             continue
         try:
             fields = json.loads(_checked(line, path, number)) if line.startswith("{") else None
-        except (json.JSONDecodeError, RecursionError):
+        except (ValueError, RecursionError):
             fields = None
         if fields is None:
             yield from _loose_json_rows(_checked(line + text.read(), path, number), path, number)

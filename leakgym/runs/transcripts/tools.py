@@ -66,7 +66,9 @@ def _file_tool(name: str, fields: Mapping[str, Any]) -> str | None:
     path, pattern = first_text(fields, *_PATH), first_text(fields, "pattern", "regex", "search_term")
     if name in _EDITORS:
         verb = first_text(fields, "command")
-        return _run("cat", path) if verb == "view" else _run("touch", path) if verb == "create" else verb and ""
+        if verb in ("view", "create"):
+            return _run("cat" if verb == "view" else "touch", path)
+        return "" if verb else None
     if name in _READERS:
         return _run("ls", path or ".") if name.startswith(("ls", "list")) else _run("cat", path)
     if name in _WRITERS:
