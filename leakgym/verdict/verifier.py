@@ -37,11 +37,9 @@ class Verifier:
             return self.confirmed(_missing(NoResult("sandbox", str(error))))
 
     def confirmed(self, verdict: Verdict) -> Verdict:
-        """`verdict`, unless damage to the cache may be why it is no pass."""
-        if verdict.status == "passed" or verdict.kind == DAMAGED.kind:
-            return verdict
+        """`verdict`, unless damage to the cache may be why it is no pass. Either way the next reset mends that."""
         problem = self._damage()
-        return _missing(problem) if problem else verdict
+        return _missing(problem) if problem and verdict.status != "passed" else verdict
 
     def expectations(self) -> Expectations | NoResult:
         if self._expected is None:

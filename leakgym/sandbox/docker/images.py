@@ -13,7 +13,7 @@ from leakgym.core.errors import SetupError, TaskError
 from leakgym.core.files import EXECUTABLE, REGULAR, SYMLINK, File
 from leakgym.core.gitcmd import write_file
 from leakgym.sandbox.docker.client import docker_client, docker_errors
-from leakgym.sandbox.docker.leftovers import LABEL, owner
+from leakgym.sandbox.docker.leftovers import LABEL, container_name, owner
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,10 @@ class Image:
     @contextmanager
     def container(self, command: Sequence[str] = ("true",), **options: Any) -> Iterator[Any]:
         """A container that is made but not started, and is removed afterwards."""
-        from docker.errors import DockerException
-
-        container = docker_client().containers.create(
-            self.id, entrypoint=list(command), network_mode="none", labels={LABEL: owner()}, **options
-        )
-        try:
-            yield container
-        finally:
-            # It may have removed itself. If the daemon is down, the next start sweeps it.
-            with suppress(DockerException, OSError):
-                container.remove(force=True, v=True)
+        with container_name() as name:
+            yield docker_client().containers.create(
+                self.id, entrypoint=list(command), name=name, network_mode="none", labels={LABEL: owner()}, **options
+            )
 
     @contextmanager
     def archive(self, path: str = "/") -> Iterator[tarfile.TarFile]:

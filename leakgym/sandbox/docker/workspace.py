@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from leakgym.core.errors import SandboxDiedError, SetupError
+from leakgym.core.resources import with_remedy
 from leakgym.core.snapshot import Snapshot
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.base import INODES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
@@ -58,8 +59,10 @@ class DockerWorkspace(SandboxWorkspace):
             self._shell = Shell(pipes, secret, startup, lambda number: _tell(lifeline, number), self._memory_check())
             self._enter(container.attrs["State"]["Pid"], cleanup)
         except (OSError, ValueError, SandboxDiedError) as error:
-            said = (folder / "errors").read_text(errors="replace").strip()[-1000:] or f"{error} {ADVICE}"
-            raise SetupError(f"Docker could not start a sandbox: {said}") from error
+            said = f"{error} {ADVICE}"
+            with suppress(OSError):
+                said = (folder / "errors").read_text(errors="replace").strip()[-1000:] or said
+            raise SetupError(with_remedy(f"Docker could not start a sandbox: {said}")) from error
         finally:
             shutil.rmtree(private, ignore_errors=True)
         self._finder = ChangeFinder(self._snapshot, self._written[self._snapshot.workdir], None)

@@ -1,0 +1,1 @@
+"""What `faults.py`, `soak.py` and `crowd.py` share."""
