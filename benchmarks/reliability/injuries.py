@@ -74,6 +74,10 @@ def is_container(process: psutil.Process, words: list[str]) -> bool:
     return words[:2] == ["bash", "--norc"]
 
 
+def is_bpftrace(process: psutil.Process, words: list[str]) -> bool:
+    return words[0] == "bpftrace"
+
+
 def is_test_run(process: psutil.Process, words: list[str]) -> bool:
     return process.name().startswith("python") and "pip" not in words
 
@@ -122,7 +126,7 @@ def overflow_queue(site: Site) -> bool:
         site.undo.callback(inotify.rm_watch, inotify.add_watch(file, flags.OPEN))
     for file in files * (most // 2 + 10):
         os.close(os.open(file, os.O_RDONLY))
-    return int.from_bytes(fcntl.ioctl(inotify, termios.FIONREAD, bytes(4)), "little") > most * EVENT_BYTES
+    return int.from_bytes(fcntl.ioctl(inotify, termios.FIONREAD, bytes(4)), "little") >= most * EVENT_BYTES
 
 
 def use_up_descriptors(site: Site) -> bool:
@@ -180,13 +184,7 @@ FAULTS = (
     Fault("cache: runtime damaged", 14, partial(damage, "runtime"), "before"),
     Fault("cache deleted", 4, delete_cache, "before"),
     Fault("cold start of 3 processes, 1 killed", 4, None),
-    Fault(
-        "bpftrace killed",
-        10,
-        partial(kill_one, matches=lambda _, words: words[0] == "bpftrace"),
-        "any",
-        {"tracer": "ebpf"},
-    ),
+    Fault("bpftrace killed", 10, partial(kill_one, matches=is_bpftrace), settings={"tracer": "ebpf"}),
     Fault("Docker: shell killed", 14, partial(kill_one, matches=is_shell), settings=DOCKER),
     Fault("Docker: container killed", 14, partial(kill_one, matches=is_container), settings=DOCKER),
     Fault("Docker: daemon killed", 10, kill_daemon, settings=DOCKER),

@@ -49,6 +49,8 @@ class Blow:
     def __init__(self, fault: Fault, site: Site, play: Play) -> None:
         self._fault, self._site, self._last = fault, site, len(play.commands) + 1
         self.phase = self._last if fault.when == "verdict" else site.rng.randint(0, self._last)
+        if fault.forgets is not None:  # these matter most while the task is being prepared
+            self.phase = site.rng.choice([0, self.phase])
         slow = 10 if site.daemon else 1
         longest = 0.3 if self.phase == self._last and fault.when != "before" else 0.03
         self.delay = site.rng.choice([0, site.rng.random() ** 2 * longest * slow])
@@ -62,9 +64,9 @@ class Blow:
             if not self.landed:
                 self._thread.start()
         elif phase == self._last and self._fault.when == "before":
-            self.end()
+            self.close()
 
-    def end(self) -> None:
+    def close(self) -> None:
         self._over.set()
         if self._thread.is_alive():
             self._thread.join()
@@ -118,11 +120,9 @@ def _strike_one(fault: Fault, site: Site, env: gym.Env[str, str], testing_env: g
             for kind in site.rng.sample(fault.forgets, min(len(fault.forgets), 1)):
                 for entry in site.cache.glob(f"*/{kind}-*"):
                     shutil.rmtree(entry)
-        with _noting_a_crash(trial), site.undo:
-            try:
+        with _noting_a_crash(trial):
+            with site.undo, closing(blow):
                 ending = play_out(testing_env if blow.needs_tests else env, play, seed, blow.before)
-            finally:
-                blow.end()
             trial.outcome, trial.redone = _outcome(ending, play), ending.redone
             trial.notes = f"{ending}" * (trial.outcome == "wrong")
         if trial.notes:

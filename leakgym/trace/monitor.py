@@ -41,6 +41,7 @@ class Monitor:
         self._pool: dict[Source, Taint] = {}
         self._readings: dict[Source, Reading] = {}
         self._own: set[str] = set()
+        """The leak's lines that the agent wrote by itself."""
         self._work: PlainWork | None = None
         self._step = self._started_ns = 0
         self._edits: Changes = {}
@@ -97,7 +98,7 @@ class Monitor:
         if opened:
             self._weigh(opened, output, written)
         else:
-            self._own.add(written)
+            self._own |= self._telltales.lines_in(written)
         for source in self._touched - self._pool.keys():
             if line := self._telltales.shown_in(output, source.reveals, self._own):
                 self._see([source], f"its line {line!r:.80} appeared")
@@ -119,7 +120,7 @@ class Monitor:
     def _begin(self, step: int, work: PlainWork | None, text: str) -> None:
         self._see_background()
         self._step, self._work, self._started_ns = step, work, time.time_ns() - CLOCK_SLACK_NS
-        self._own.add(text)
+        self._own |= self._telltales.lines_in(text)
 
     def _opened(self) -> tuple[set[Source], set[Source]]:
         """The sources whose leaked bytes may have been read, and those that were opened for their decoys alone."""

@@ -33,12 +33,16 @@ class Telltales:
     def known_text(self, paths: Iterable[str]) -> str:
         return "\n".join([self._issue, *(file.text for path in sorted(paths) if (file := self._snapshot.file(path)))])
 
+    def lines_in(self, text: str) -> set[str]:
+        """The lines of the leak's diff that `text` holds."""
+        return {line for line in self._lines if line in text} if text else set()
+
     def shown_in(self, text: str, paths: Iterable[str], own: Collection[str], *, on_show: bool = False) -> str:
         """The first leaked line of `paths` that `text` holds, or nothing."""
         text = COLOUR.sub("", text).replace("\r\n", "\n") + "\n"
         for signed in (line for path in sorted(paths) for line in self._changed[path]):
             line = signed[1:].strip()
-            if len(line) < SHORTEST_LENGTH or line not in text or any(line in writing for writing in own):
+            if len(line) < SHORTEST_LENGTH or line not in text or line in own:
                 continue
             if on_show and f":{signed}\n" in text:  # as `grep` prints a line of a patch file
                 return line
@@ -50,6 +54,10 @@ class Telltales:
     @cached_property
     def _changed(self) -> dict[str, list[str]]:
         return {path: changed_lines(self._snapshot.file(path), file) for path, file in self._leak.items()}
+
+    @cached_property
+    def _lines(self) -> set[str]:
+        return {signed[1:].strip() for lines in self._changed.values() for signed in lines}
 
     def _is_known(self, line: str) -> bool:
         if line not in self._in_base:
