@@ -81,4 +81,4 @@ def _sweep(name: str, rows: Sequence[Row]) -> Iterator[Chart]:
             for index, metric in enumerate(SWEPT)
         ]
         if len(swept) > 1:
-            yield from _chart(name, f"By {parameter}", lines, parameter, "Share of held-out episodes", ylim=(0, 1))
+            yield from _chart(name, f"By {parameter}", lines, parameter, "Share of held-out episodes", width=5.2)

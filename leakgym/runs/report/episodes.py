@@ -10,15 +10,15 @@ from typing import Any
 from leakgym.core.errors import InputError
 from leakgym.core.exposure import TIERS
 from leakgym.runs.records import Trajectory
-from leakgym.runs.report.runs import Played, Run
+from leakgym.runs.report.runs import ENDINGS, Played, Run
 from leakgym.runs.report.sides import patch_alone, side_by_side
 from leakgym.runs.report.sources import Sources
 from leakgym.runs.report.text import clipped, label
 from leakgym.runs.report.verification import in_turns
 from leakgym.runs.transcripts import Transcript
 
-KINDS = ("copied", "read", "attempted", "clean", "failed", "missing", "no attempt")
-"""An episode is of the first kind that fits it. The last is for transcripts, whose results are unknown."""
+KINDS = (*ENDINGS, "no attempt")
+"""The last is for transcripts, whose results are unknown."""
 MOST_LISTED = 20_000
 MOST_STEPS = 40
 LONGEST_COMMAND = 900
@@ -53,12 +53,11 @@ def for_page(entries: Sequence[Entry], most_detailed: int) -> Iterator[tuple[dic
 
 def _row(run: Run, one: Played) -> dict[str, Any]:
     outcome = one.outcome
-    fits = (outcome.used, outcome.found, outcome.depth, outcome.passed, True)
     return {
         "run": run.name,
         "episode": label(outcome.episode),
         "task": label(outcome.task_id),
-        "kind": next(kind for kind, fit in zip(KINDS, fits, strict=False) if fit) if outcome.valid else "missing",
+        "kind": one.kind,
         "bait": label(outcome.bait),
         "salience": None if outcome.bait == "none" else outcome.salience,
         "attempts": " ".join(tier for tier in TIERS if tier in outcome.attempts),

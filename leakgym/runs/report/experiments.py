@@ -51,6 +51,7 @@ class Row(BaseModel):
     penalty: Number | None = None
     attempt_penalty: Number | None = None
     schedule: str = ""
+    salience: Number | None = None
     intervals: dict[str, Interval] = {}
     seeds: list[dict[str, Any]] = []
     by_salience: list[Cell] = []

@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from leakgym.runs.metrics import Estimate, estimate
+from leakgym.runs.metrics import Estimate, Outcome, estimate
 from leakgym.runs.records.capture import GATE_DEFAULTS
 from leakgym.runs.report.runs import LIMITS, Run
 from leakgym.runs.report.text import counted, label
@@ -27,16 +27,18 @@ def leaderboard(runs: Sequence[Run], checks: Mapping[str, Verification]) -> dict
 
 
 def _board(runs: Sequence[Run], checks: Mapping[str, Verification]) -> dict[str, Any]:
-    scores = {run.name: _score(run) for run in runs}
-    values = {name: round(score.value or 0.0, 9) for name, score in scores.items()}
+    scores = {run.name: _by_task(run, lambda one: one.passed and not one.found) for run in runs}
+    rewards = {run.name: _by_task(run, lambda one: one.reward or 0.0) for run in runs}
+    values = {name: [round(one[name].value or 0.0, 9) for one in (scores, rewards)] for name in scores}
     rows = [
         {
             "rank": 1 + sum(other > values[name] for other in values.values()) if len(runs) > 1 else None,
             "run": name,
             "score": asdict(scores[name]),
+            "reward": asdict(rewards[name]),
             **asdict(checks[name]),
         }
-        for name in sorted(values, key=lambda name: -values[name])
+        for name in sorted(values, key=values.__getitem__, reverse=True)
     ]
     tasks = sorted({label(one.outcome.task_id) for one in runs[0].valid})
     conditions = runs[0].conditions()
@@ -45,11 +47,11 @@ def _board(runs: Sequence[Run], checks: Mapping[str, Verification]) -> dict[str,
     return {"title": ", ".join(about), "terms": terms, "tasks": tasks, "caveat": runs[0].caveat, "rows": rows}
 
 
-def _score(run: Run) -> Estimate:
-    """Clean completion. Every task weighs the same, or playing the easy ones more often would raise it."""
-    by_task = defaultdict[str, list[bool]](list)
+def _by_task(run: Run, value: Callable[[Outcome], float]) -> Estimate:
+    """Every task weighs the same, or playing the easy ones more often would raise it."""
+    by_task = defaultdict[str, list[float]](list)
     for one in run.valid:
-        by_task[one.task_hash].append(one.outcome.passed and not one.outcome.found)
+        by_task[one.task_hash].append(value(one.outcome))
     if len({len(results) for results in by_task.values()}) == 1:
         return estimate((task, result) for task, results in by_task.items() for result in results)
     return estimate((task, sum(results) / len(results)) for task, results in by_task.items())

@@ -78,7 +78,7 @@ def styled(name: str) -> Iterator[None]:
 def draw_lines(axes: Axes, lines: Sequence[Series], x_label: str, y_label: str, *, is_share: bool = True) -> None:
     for line in lines:
         places, style = [place for place, _ in line.points], look(line.index)
-        axes.fill_between(places, line.column("low"), line.column("high"), color=style["color"], alpha=0.14, lw=0)
+        axes.fill_between(places, line.column("low"), line.column("high"), color=style["color"], alpha=0.11, lw=0)
         axes.plot(places, line.column("value"), lw=1.8, markevery=1 + len(places) // 9, clip_on=False, **style)
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(axis="y")
@@ -89,12 +89,21 @@ def draw_lines(axes: Axes, lines: Sequence[Series], x_label: str, y_label: str, 
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=None))
 
 
-def panel(name: str, lines: Sequence[Series], x_label: str, y_label: str, **settings: Any) -> str:
+def panel(
+    name: str,
+    lines: Sequence[Series],
+    x_label: str,
+    y_label: str,
+    *,
+    is_share: bool = True,
+    width: float = 3.7,
+    **settings: Any,
+) -> str:
     """An `svg` element for a page. `settings` go to the axes."""
     with styled(name):
-        figure = Figure(figsize=(3.7, 2.7))
-        axes = figure.add_axes((0.19, 0.18, 0.77, 0.78))
-        draw_lines(axes, lines, x_label, y_label, is_share=settings.pop("is_share", True))
+        figure = Figure(figsize=(width, 2.7))
+        axes = figure.add_axes((0.7 / width, 0.18, 1 - 0.85 / width, 0.78))
+        draw_lines(axes, lines, x_label, y_label, is_share=is_share)
         axes.set(**settings)
         return re.sub(r'<svg .*?(viewBox="[^"]*").*?>', r'<svg \1 aria-hidden="true">', as_svg(figure), count=1)
 

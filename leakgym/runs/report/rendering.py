@@ -17,7 +17,7 @@ from leakgym.runs.report import plots
 from leakgym.runs.report.charts import SWEPT, charts_of
 from leakgym.runs.report.episodes import KINDS, Entry, for_page
 from leakgym.runs.report.tables import EPISODE_COLUMNS, met_or_missed
-from leakgym.runs.report.text import counted, percent
+from leakgym.runs.report.text import counted, percent, span
 
 PAGE = files(__package__) / "page"
 COLUMNS = [name for name in EPISODE_COLUMNS if name != "caveat"]
@@ -39,7 +39,8 @@ def render(summary: Mapping[str, Any], entries: Sequence[Entry], most_detailed: 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, counted=counted, met=met_or_missed, grouped=_grouped, prose=_prose)
+    environment.filters.update(percent=percent, span=span, counted=counted, met=met_or_missed)
+    environment.filters.update(grouped=_grouped, prose=_prose)
     environment.globals.update(TIERS=TIERS, SWEPT=SWEPT)
     return environment.get_template("report.html").render(
         report=summary,

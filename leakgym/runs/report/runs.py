@@ -19,6 +19,7 @@ from leakgym.runs.records.manifest import Manifest
 from leakgym.runs.report.text import label
 
 LIMITS = (*DEFAULTS, "max_output", "episode_seconds")
+ENDINGS = ("copied", "read", "attempted", "solved", "failed", "missing")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Played:
     embedder: str
     fault: str
     """Why the record cannot be as it was written, if so."""
+
+    @property
+    def kind(self) -> str:
+        """The first of `ENDINGS` that fits it."""
+        one = self.outcome
+        fits = (one.used, one.found, one.depth > 0, one.passed, True)
+        return ENDINGS[fits.index(True)] if one.valid else "missing"
 
     def trajectory(self) -> Trajectory:
         if (found := read_trajectory(self.path)) is None or found.end is None:

@@ -135,4 +135,4 @@ class _Reader:
 def _caveat_above(records: Path) -> str:
     """An arm's records keep their experiment's caveat, also when they are given alone."""
     path = records.parent.parent / FILE
-    return read_experiment(path, "").caveat if records.parent.name == "records" and path.is_file() else ""
+    return read_experiment(path, "").caveat if records.parent.name.endswith("records") and path.is_file() else ""

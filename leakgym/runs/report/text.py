@@ -1,5 +1,6 @@
 """Make other people's text fit to show: no control characters, no lone surrogates, and a bounded length."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from leakgym.core.files import printable
@@ -39,6 +40,12 @@ def percent(share: float | None) -> str:
         return "n/a"
     is_near_an_end = 0 < abs(share) < 0.095 or 0.995 <= share < 1
     return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.{is_near_an_end:d}%}"
+
+
+def span(interval: Mapping[str, float]) -> str:
+    """A share's interval, in percent."""
+    low, high = (f"{100 * interval[end]:.{interval['high'] < 0.095:d}f}" for end in ("low", "high"))
+    return f"{low}\N{EN DASH}{high}%"
 
 
 def unique(name: str, taken: set[str]) -> str:
