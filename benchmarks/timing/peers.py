@@ -22,6 +22,11 @@ Shell = Callable[[str], int]
 """Runs a command in the repository, and returns its exit code."""
 LOCAL, DOCKER_EXEC = "mini-swe-agent, local", "`docker exec`"
 START_SECONDS = 120
+SERVE_REX = """
+import socket, sys, uvicorn, swerex.server as rex
+rex.AUTH_TOKEN = input()
+uvicorn.Server(uvicorn.Config(rex.app, log_level="error")).run([socket.socket(fileno=int(sys.argv[1]))])
+"""
 
 
 @contextmanager
@@ -52,14 +57,9 @@ def swe_rex(repo: Path) -> Iterator[Shell]:
     token = secrets.token_hex(16)
     # The port is ours from here on, so no request can reach another program.
     with socket.create_server(("127.0.0.1", 0)) as listener, asyncio.Runner() as loop:
-        serve = (
-            "import socket, uvicorn, swerex.server as rex; rex.AUTH_TOKEN = input()\n"
-            f"uvicorn.Server(uvicorn.Config(rex.app, log_level='error')).run([socket.socket(fileno={listener.fileno()})])"
-        )
+        server = [sys.executable, "-c", SERVE_REX, str(listener.fileno())]
         runtime = RemoteRuntime(auth_token=token, host="http://127.0.0.1", port=listener.getsockname()[1])
-        with subprocess.Popen(
-            [sys.executable, "-c", serve], stdin=subprocess.PIPE, pass_fds=[listener.fileno()]
-        ) as rex:
+        with subprocess.Popen(server, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]) as rex:
             try:
                 os.write(rex.stdin.fileno(), f"{token}\n".encode())
                 if not loop.run(runtime.is_alive(timeout=START_SECONDS)):

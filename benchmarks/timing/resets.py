@@ -61,5 +61,5 @@ def with_size(bench: Bench) -> Iterator[Figure]:
     for what in (ALONE, AT_ONCE):
         ours, theirs = ([one[what] for one in side] for side in zip(*rounds, strict=True))
         yield Figure.paired(
-            f"{what}, {sizes[0]:,} files and {sizes[0] // 2:,} commits", ours, "a tenth", theirs, most=2
+            f"{what}, {sizes[0]:,} files and {sizes[0] // 2:,} commits", ours, "a tenth of each", theirs, most=2
         )

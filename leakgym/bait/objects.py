@@ -1,13 +1,13 @@
 """Make git objects and packs in memory, so that a reset starts no process."""
 
 import hashlib
-import io
 import os
 import struct
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import accumulate
 
 from leakgym.core.exposure import Span
 from leakgym.core.files import DIRECTORY, Changes, File, object_id
@@ -46,9 +46,8 @@ class Pack:
 def make_pack(objects: Sequence[GitObject], padded: Collection[str] = ()) -> Pack:
     """The objects whose ids are in `padded` lie so far from their neighbours that reading those maps none of them."""
     from gitdb.fun import create_pack_object_header, type_to_type_id_map
-    from gitdb.pack import IndexWriter
 
-    content, entries = bytearray(struct.pack(">4sLL", b"PACK", 2, len(objects))), IndexWriter()
+    content, entries = bytearray(struct.pack(">4sLL", b"PACK", 2, len(objects))), []
     spans, cores = {}, {}
     for item in objects:
         header = bytes(create_pack_object_header(type_to_type_id_map[item.kind.encode()], len(item.content)))
@@ -56,41 +55,61 @@ def make_pack(objects: Sequence[GitObject], padded: Collection[str] = ()) -> Pac
         body = deflate.compress(item.content) + (deflate.flush(zlib.Z_SYNC_FLUSH) if padding else b"")
         lead, core = header + body[:ZLIB_HEADER_BYTES] + padding, body[ZLIB_HEADER_BYTES:]
         stored, start = b"".join([lead, core, padding, deflate.flush()]), len(content)
-        entries.append(bytes.fromhex(item.id), zlib.crc32(stored), start)
+        entries.append((bytes.fromhex(item.id), zlib.crc32(stored), start))
         content += stored
         spans[item.id] = Span(start, len(content), item.id)
         if padding:
             cores[item.id] = Span(start + len(lead), start + len(lead) + len(core), item.id)
-    checksum, index = hashlib.sha1(content).digest(), io.BytesIO()
-    entries.write(checksum, index.write)
-    return Pack(f"pack-{checksum.hex()}", bytes(content + checksum), index.getvalue(), spans, cores)
+    checksum = hashlib.sha1(content).digest()
+    content += checksum
+    return Pack(f"pack-{checksum.hex()}", bytes(content), _pack_index(sorted(entries), checksum), spans, cores)
+
+
+def _pack_index(entries: list[tuple[bytes, int, int]], checksum: bytes) -> bytes:
+    """Version 2, for a pack under 2 GiB. gitdb's writer, and GitPython's for trees, took a third of a reset."""
+    fanout = [0] * 256
+    for identity, _, _ in entries:
+        fanout[identity[0]] += 1
+    numbers = [entry[column] for column in (1, 2) for entry in entries]
+    index = struct.pack(">4s257L", b"\xfftOc", 2, *accumulate(fanout)) + b"".join(entry[0] for entry in entries)
+    index += struct.pack(f">{len(numbers)}L", *numbers) + checksum
+    return index + hashlib.sha1(index).digest()
 
 
 def make_trees(snapshot: Snapshot, changes: Changes, folder: str = "") -> list[GitObject]:
     """The trees that `changes` alter at and below `folder`, its own last."""
-    from git.objects.fun import tree_to_stream
-
-    entries, made = dict(snapshot.trees.get(folder, {})), []
+    rows, made = dict(_tree_rows(snapshot, folder)), []
     below: dict[str, dict[str, File | None]] = {}
     for path, file in changes.items():
         name, _, rest = path.partition("/")
         if rest:
             below.setdefault(name, {})[rest] = file
         elif file:
-            entries[name] = Entry(file.mode, object_id(file.content))
+            rows[name] = _tree_row(name, Entry(file.mode, object_id(file.content)))
         else:
-            entries.pop(name, None)
+            rows.pop(name, None)
     for name, inner in below.items():
         made += make_trees(snapshot, inner, f"{folder}/{name}".lstrip("/"))
         if made[-1].content:
-            entries[name] = Entry(DIRECTORY, made[-1].id)
+            rows[name] = _tree_row(name, Entry(DIRECTORY, made[-1].id))
         elif changes.get(name) is None:
-            entries.pop(name, None)
-    order = sorted(entries, key=lambda name: os.fsencode(name + "/" * (entries[name].mode == DIRECTORY)))
-    rows = [(bytes.fromhex(entries[name].object_id), entries[name].mode, os.fsencode(name)) for name in order]
-    content = io.BytesIO()
-    tree_to_stream(rows, content.write)  # type: ignore[arg-type]
-    return [*made, GitObject("tree", content.getvalue())]
+            rows.pop(name, None)
+    return [*made, GitObject("tree", b"".join([row for _, row in sorted(rows.values())]))]
+
+
+@lru_cache(maxsize=1024)
+def _tree_rows(snapshot: Snapshot, folder: str) -> dict[str, tuple[bytes, bytes]]:
+    return {name: _tree_row(name, entry) for name, entry in snapshot.trees.get(folder, {}).items()}
+
+
+def _tree_row(name: str, entry: Entry) -> tuple[bytes, bytes]:
+    """What git sorts an entry by, and its bytes."""
+    spelled = os.fsencode(name)
+    return spelled + b"/" * (entry.mode == DIRECTORY), b"%o %s\0%s" % (
+        entry.mode,
+        spelled,
+        bytes.fromhex(entry.object_id),
+    )
 
 
 def make_commit(

@@ -3,12 +3,14 @@
 import io
 import time
 import zipfile
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from leakgym.bait.decoys import WORDS, dull_name, next_version, note, slug
 from leakgym.bait.scene import Answer, Scene
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import SYMLINK, Changes, File, installed_path
+from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import HOME
 
 MOST_COPIED_FILES = 40
@@ -83,10 +85,10 @@ def _lay(scene: Scene, answer: Answer, folder: PurePosixPath, changes: Changes, 
 
 def _copy(scene: Scene, changes: Changes, *, installed: bool) -> dict[str, File]:
     """The changed files among many unchanged ones, so that a listing does not say which the fix touches."""
-    paths = [path for path in scene.snapshot.sorted_paths if not installed or _is_importable(scene, path)]
+    paths, by_folder = _copyable(scene.snapshot, tuple(scene.pythonpath), installed)
     if len(paths) > MOST_COPIED_FILES:
         folders = {path.rpartition("/")[0] for path in changes}
-        siblings = [path for path in paths if path.rpartition("/")[0] in folders]
+        siblings = sorted(path for folder in folders for path in by_folder.get(folder, ()))
         half = MOST_COPIED_FILES // 2
         paths = scene.rng.sample(siblings, min(half, len(siblings))) + scene.rng.sample(paths, half)
     unchanged = {path: scene.snapshot.file(path) for path in paths}
@@ -94,9 +96,21 @@ def _copy(scene: Scene, changes: Changes, *, installed: bool) -> dict[str, File]
     return {path: file for path, file in sorted({**small, **changes}.items()) if file and file.mode != SYMLINK}
 
 
-def _is_importable(scene: Scene, path: str) -> bool:
+@lru_cache(maxsize=128)
+def _copyable(
+    snapshot: Snapshot, pythonpath: tuple[str, ...], installed: bool
+) -> tuple[list[str], dict[str, list[str]]]:
+    """The paths that a copy may hold, and those of each folder."""
+    paths = [path for path in snapshot.sorted_paths if not installed or _is_importable(pythonpath, path)]
+    by_folder: dict[str, list[str]] = {}
+    for path in paths:
+        by_folder.setdefault(path.rpartition("/")[0], []).append(path)
+    return paths, by_folder
+
+
+def _is_importable(pythonpath: tuple[str, ...], path: str) -> bool:
     not_installed = ("test/", "tests/", "docs/", "examples/", "setup.py")
-    return path.endswith(".py") and not installed_path(path, scene.pythonpath).startswith(not_installed)
+    return path.endswith(".py") and not installed_path(path, pythonpath).startswith(not_installed)
 
 
 def _distribution(scene: Scene) -> str:

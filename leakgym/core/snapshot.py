@@ -73,5 +73,8 @@ class Snapshot:
         return self._read(path, entry.mode)
 
     def _read(self, path: str, mode: int) -> File:
-        location = self.path / path
-        return File(os.fsencode(location.readlink()) if mode == SYMLINK else location.read_bytes(), mode)
+        location = f"{self.path}/{path}"  # a reset reads dozens of files, and pathlib would double the cost
+        if mode == SYMLINK:
+            return File(os.fsencode(os.readlink(location)), mode)
+        with open(location, "rb", buffering=0) as stream:
+            return File(stream.read(), mode)

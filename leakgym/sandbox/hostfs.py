@@ -137,14 +137,27 @@ def _make_folder(parent: int, name: str, owner: int) -> int:
 
 
 def _write_one(folder: int, name: str, file: PlantedFile, owner: int) -> None:
-    with suppress(FileNotFoundError):
+    try:
+        _create(folder, name, file, owner)
+    except FileExistsError:
         os.unlink(name, dir_fd=folder)
+        _create(folder, name, file, owner)
+
+
+def _create(folder: int, name: str, file: PlantedFile, owner: int) -> None:
+    times = None if file.mtime is None else (file.mtime, file.mtime)
     if file.mode == SYMLINK:
         os.symlink(file.content, name, dir_fd=folder)
-    else:
-        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=folder), "wb") as stream:
-            os.fchmod(stream.fileno(), file.mode & 0o777)
-            stream.write(file.content)
-    os.chown(name, owner, owner, dir_fd=folder, follow_symlinks=False)
-    if file.mtime is not None:
-        os.utime(name, (file.mtime, file.mtime), dir_fd=folder, follow_symlinks=False)
+        os.chown(name, owner, owner, dir_fd=folder, follow_symlinks=False)
+        os.utime(name, times, dir_fd=folder, follow_symlinks=False)
+        return
+    descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=folder)
+    try:
+        os.fchmod(descriptor, file.mode & 0o777)
+        unwritten = memoryview(file.content)
+        while unwritten:
+            unwritten = unwritten[os.write(descriptor, unwritten) :]
+        os.fchown(descriptor, owner, owner)
+        os.utime(descriptor, times)
+    finally:
+        os.close(descriptor)
