@@ -67,7 +67,7 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         task, self._failed_reset, self._spoiled = self._current_task(), None, False
         try:
             own = self._overseer.start(task, self._current_workspace(), episode_seed, ours)
-        except (TaskError, SetupError) as error:
+        except (TaskError, SetupError, OSError) as error:
             if self._overseer.on_missing == "raise":
                 raise
             own = blank_info(task.id) | {"verdict": "missing", "gate": "pending", "valid": False}
@@ -88,8 +88,8 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         self._overseer.before(action, command, submitting=submitting)
         try:
             observation, reward, terminated, truncated, info = self.env.step(action)
-        except Exception:
-            if not self._overseer.has_lost_workspace():
+        except Exception as error:
+            if not self._overseer.has_lost_workspace(error):
                 raise
             reward, own = self._overseer.end("", math.nan, None)
             return self._observation, reward, True, False, {KEY: own}

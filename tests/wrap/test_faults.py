@@ -100,6 +100,15 @@ def test_breaking_the_envs_tests_does_not_void_a_withheld_episode():
     assert (total, info["gate"], info["valid"]) == (-1.0, "inconclusive", True)
 
 
+def test_an_outage_of_the_check_on_a_pass_withholds_nothing(tmp_path):
+    answers = [True]
+    with gated(CodingEnv(Folder), control=lambda task, diff: answers[0], cache_dir=tmp_path, on_missing="nan") as env:
+        assert episode(env, WRITE_OWN, "git log --all -p")[0] == 1.0
+        answers[0] = None
+        total, info = episode(env, WRITE_OWN, "git log --all -p")
+    assert math.isnan(total) and info["error"] == "no_result"
+
+
 def half_credit(**settings):
     env = gym.wrappers.TransformReward(CodingEnv(Folder), lambda reward: 0.5 if reward else 0.0)
     return gated(env, workspace=lambda env: env.unwrapped.box.workspace, verdict=lambda *_: False, **settings)

@@ -25,9 +25,9 @@ class SecondOpinion:
         self._last: tuple[Changes, Verdict] | None = None
 
     @property
-    def has_passed(self) -> bool:
-        """Whether the patch was run, and passed."""
-        return self._last is not None and self._last[1].status == "passed"
+    def verdict(self) -> Verdict | None:
+        """That of the latest run, if there was one."""
+        return self._last[1] if self._last else None
 
     def alone(self, patch: Changes) -> Verdict:
         """For an env that runs no tests."""
@@ -60,6 +60,8 @@ class SecondOpinion:
             return False
         if isinstance(self._prepared, ControlledTask) or not self._can_verify:
             return True
+        if (status := self._verify(patch).status) != "failed":
+            return status == "passed"
         before, after = map(self._prepared.verifier.run, ({}, patch))
         if isinstance(after, NoResult):
             return False

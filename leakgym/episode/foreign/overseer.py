@@ -98,9 +98,9 @@ class Overseer:
         self._running().after("\n".join(strings_in(observation)))
         return self._running().info
 
-    def has_lost_workspace(self) -> bool:
+    def has_lost_workspace(self, raised: Exception) -> bool:
         """In place of `after`, where the env's step raised an error. If it has, call `end`."""
-        return self._running().has_lost_workspace()
+        return self._running().has_lost_workspace(raised)
 
     def end(
         self, observation: object, reward: float, passed: bool | None, *, graded: bool = True, is_guess: bool = False
