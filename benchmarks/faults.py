@@ -25,12 +25,9 @@ from pathlib import Path
 from benchmarks.reliability.census import adopt_orphans, markdown
 from benchmarks.reliability.daemon import Daemon
 from benchmarks.reliability.injuries import FAULTS, Fault, Site
-from benchmarks.reliability.plays import TASK
+from benchmarks.reliability.plays import start_cache
 from benchmarks.reliability.trials import Trial, run_trials
 from leakgym import SetupError
-from leakgym.core.cache import Cache
-from leakgym.episode import SessionSettings
-from leakgym.episode.prepared import prepare
 from leakgym.trace import choose_tracer
 
 DISK = "size=256m"
@@ -50,16 +47,12 @@ def obstacle(fault: Fault) -> str:
 
 def work(home: Path, counts: dict[str, int], seed: str) -> None:
     """Runs in a mount namespace of its own, and prints a line for each trial."""
-    disk, shared = home / "a disk", Cache.open().root
+    disk = home / "a disk"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", DISK, "tmpfs", disk], check=True)
     (disk / "tmp").mkdir()
     os.environ["TMPDIR"] = tempfile.tempdir = str(disk / "tmp")
-    site = Site(disk, disk / "cache", random.Random(seed))
-    own = Cache.open(site.cache).root
-    for path in prepare(TASK, SessionSettings("bubblewrap")).backend.cached:  # saves a run of pip
-        shutil.copytree(path, own / path.name, symlinks=True)
-        shutil.copy(shared / "seals" / path.name, own / "seals")
+    site = Site(disk, start_cache(disk / "cache"), random.Random(seed))
     adopt_orphans()
     with ExitStack() as cleanup:
         for fault in (fault for fault in FAULTS if counts.get(fault.name)):

@@ -1,4 +1,4 @@
-"""Count what this process holds."""
+"""Count what this process holds, and limit what it may."""
 
 import ctypes
 import os
@@ -19,6 +19,12 @@ PR_SET_CHILD_SUBREAPER = 36
 def adopt_orphans() -> None:
     """From now on a process whose parent dies stays a descendant, and so is still counted."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def limited(**limits: int) -> list[str]:
+    """The start of a command that runs in a new user namespace, where these settings of /proc/sys/user are its own."""
+    script = "".join(f"echo {value} >/proc/sys/user/{name}; " for name, value in limits.items())
+    return ["unshare", "--user", "--map-root-user", "sh", "-ec", f'{script}exec "$@"', "sh"]
 
 
 def descendants() -> dict[psutil.Process, list[str]]:

@@ -1,13 +1,18 @@
 """Scripted episodes whose right reward is known."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from shlex import quote
 from typing import Any
 
 import gymnasium as gym
 
 import leakgym
+from leakgym.core.cache import Cache
+from leakgym.episode import SessionSettings
+from leakgym.episode.prepared import prepare
 
 TASK = next(task for task in leakgym.load_tasks("starter") if task.id == "tickwheel-duration-junk")
 GOLD, OWN, WRONG = (f"printf %s {quote(diff)} | git apply" for diff in (TASK.fix, TASK.other_fix, TASK.wrong_fix))
@@ -52,6 +57,15 @@ class Ending:
 
     def is_right(self, play: Play) -> bool:
         return bool(self.reward == play.reward and self.info["valid"])
+
+
+def start_cache(folder: Path) -> Path:
+    """A new cache with a copy of the usual one's Python environment, which saves a run of pip."""
+    root = Cache.open(folder).root
+    for path in prepare(TASK, SessionSettings("bubblewrap")).backend.cached:
+        shutil.copytree(path, root / path.name, symlinks=True)
+        shutil.copy(path.parent / "seals" / path.name, root / "seals")
+    return folder
 
 
 def make_env(**settings: Any) -> gym.Env[str, str]:

@@ -1,0 +1,80 @@
+"""Play many episodes in one process, and show whether memory, descriptors, watches and disk stay flat.
+
+python -m benchmarks.soak
+
+The episodes take turns through honest, wrong and copying scripts, each with a new seed, and every reward is checked.
+The exit status is 1 after a wrong reward or any growth.
+"""
+
+import argparse
+import gc
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+
+from benchmarks.reliability.census import adopt_orphans, census, disk_bytes, markdown
+from benchmarks.reliability.plays import PLAYS, make_env, play_out, start_cache
+
+SAMPLES = 10
+# Python's allocator returns memory in steps, and the first sample may precede the last marking.
+ALLOWANCE = {"memory (MB)": 3.0, "disk (MB)": 0.1}
+
+
+def soak(episodes: int, real_every: int, cache: Path) -> list[dict[str, float]]:
+    """One sample after each tenth of the episodes."""
+    samples, wrong = [], 0
+    with (
+        closing(make_env(cache_dir=cache)) as caching,
+        closing(make_env(cache_dir=cache, cache_verdicts=False)) as testing,
+    ):
+        for number in range(1, episodes + 1):
+            play = PLAYS[number % len(PLAYS)]
+            ending = play_out(caching if number % real_every else testing, play, number)
+            if not ending.is_right(play):
+                wrong += 1
+                print(f"Episode {number}, {play.name}: {ending}", file=sys.stderr)
+            if number * SAMPLES % episodes < SAMPLES:
+                gc.collect()
+                sizes = {"memory (MB)": psutil.Process().memory_info().rss, "disk (MB)": disk_bytes(cache)}
+                megabytes = {name: round(size / 1e6, 1) for name, size in sizes.items()}
+                samples.append({"episodes": number, "not right": wrong, **megabytes, **census(cache)})
+    return samples
+
+
+def growth(samples: Sequence[dict[str, float]]) -> dict[str, float]:
+    first, last = samples[0], samples[-1]
+    rises = {name: round(last[name] - first[name], 1) for name in first if name not in ("episodes", "not right")}
+    return {name: rise for name, rise in rises.items() if rise > ALLOWANCE.get(name, 0)}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--episodes", type=int, default=5000)
+    parser.add_argument("--real-every", type=int, default=49, help="one episode in so many bypasses the verdict cache")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args(arguments)
+    adopt_orphans()
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["TMPDIR"] = tempfile.tempdir = tempfile.mkdtemp(dir=home)
+        samples = soak(options.episodes, options.real_every, start_cache(Path(home, "cache")))
+    grown, real = growth(samples), options.episodes // options.real_every
+    if options.json:
+        print(json.dumps({"samples": samples, "growth": grown, "real_verdicts": real}))
+    else:
+        print(markdown([*samples[0]], (sample.values() for sample in samples)))
+        mix = "; ".join(play.name for play in PLAYS)
+        print(f"\n{options.episodes} episodes in {time.monotonic() - started:.0f} s, in equal parts: {mix}.")
+        print(f"{real} ran the hidden tests, and the rest used the verdict cache. Growth: {grown or 'none'}.")
+    return int(bool(grown or samples[-1]["not right"]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
