@@ -48,8 +48,9 @@ def _figure(experiment: Mapping[str, Any]) -> Figure:
     titles = [textwrap.shorten(arm_title(*item), 38, placeholder="…") for item in arms.items()]
     figure.legend(handles, titles, loc="upper left", bbox_to_anchor=(0.015, 0.985), ncols=len(arms), frameon=False)
     seeds = counted(max(len(arm["seeds"]) for arm in arms.values()), "seed")
-    footer = textwrap.fill(f"{experiment['caveat']} Bands and whiskers: 95% intervals over {seeds}.".strip(), 150)
-    figure.text(0.022, 0.025, footer, color=LIGHT["soft"], fontsize=8.5, va="bottom")
+    caveat = textwrap.wrap(experiment["caveat"], 165, break_on_hyphens=False)
+    footer = "\n".join([f"Bands and whiskers are 95% intervals over {seeds}.", *caveat])
+    figure.text(0.022, 0.025, footer, color=LIGHT["soft"], fontsize=8, va="bottom")
     return figure
 
 
