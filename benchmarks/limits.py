@@ -58,12 +58,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kilobytes", type=int, default=16_000)
     size = 1000 * parser.parse_args(argv).kilobytes
-    print(f"| a copy, and {size / 1e6:g} MB of | seconds | peak MB | gate |\n| --- | ---: | ---: | --- |")
+    print(f"| a copy, and up to {size / 1e6:g} MB of | seconds | peak MB | gate |\n| --- | ---: | ---: | --- |")
     for name in PATCHES:
         with ProcessPoolExecutor(1) as fresh:  # a process has only one peak
             print("| {} | {:.1f} | {} | `{}` |".format(name, *fresh.submit(gate_cost, name, size).result()), flush=True)
     size = min(size, 1 << 20)
-    print(f"\n| a command of {size:,} characters | seconds |\n| --- | ---: |")
+    print(f"\n| a command of {size:,} characters | seconds to classify |\n| --- | ---: |")
     for name, piece in COMMANDS.items():
         start = time.process_time()
         Attempts("/workspace").note(1, piece * (size // len(piece)), "/workspace")
