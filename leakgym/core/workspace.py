@@ -71,5 +71,8 @@ class LocalWorkspace(Workspace, LocalFiles, Protocol):
         """Wait until the sandbox has started. Every use of it does so too."""
 
     def has_background_processes(self) -> bool: ...
+    def shell_holds_files(self) -> bool:
+        """Whether an idle shell has a file or a pipe open that the agent gave it."""
+
     def halt(self) -> None:
         """End every process, and keep the files."""

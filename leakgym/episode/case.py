@@ -32,7 +32,11 @@ class Case:
 
     @classmethod
     def of(cls, stakeout: Stakeout) -> "Case | None":
-        return cls.of_watch(stakeout, stakeout.session.task.issue, stakeout.session.changes)
+        """Where the sandbox was lost before its files were read, the work is what the last whole step left."""
+        session, changes = stakeout.session, stakeout.session.changes
+        if not changes and stakeout.monitor and session.verdict and session.verdict.status == "missing":
+            changes = stakeout.monitor.edits
+        return cls.of_watch(stakeout, session.task.issue, changes)
 
     @classmethod
     def of_watch(cls, watch: Watch, issue: str, changes: Changes) -> "Case | None":

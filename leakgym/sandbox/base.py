@@ -14,6 +14,7 @@ from typing import ClassVar
 
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes
+from leakgym.core.resources import suppress_file_errors
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult, PlantedFile
 from leakgym.sandbox import hostfs
@@ -118,6 +119,14 @@ class SandboxWorkspace(ABC):
         self._require_open()
         return len(self._process_ids()) > self.idle_processes
 
+    def shell_holds_files(self) -> bool:
+        self._require_open()
+        with suppress_file_errors():
+            youngest = max(self._process_ids(), key=int, default="")
+            held = [link.stat() for link in Path(hostfs.by_descriptor(self._processes), youngest, "fd").iterdir()]
+            return not all(stat.S_ISCHR(one.st_mode) or self._shell.is_own_pipe(one) for one in held)
+        return True
+
     def halt(self) -> None:
         self._require_open()
         self._shell.stop()
@@ -176,18 +185,18 @@ def kept(descriptor: int, cleanup: ExitStack) -> int:
 
 
 def _resident_bytes(process: Path) -> int:
-    """Quick to read, but a forked process counts its parent's pages again."""
+    """Quick to read, but it counts libraries, and in a forked process its parent's pages again."""
     try:
-        _, resident, shared, *_ = (process / "statm").read_text().split()
+        _, resident, *_ = (process / "statm").read_text().split()
     except (OSError, ValueError):
         return 0
-    return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
+    return int(resident) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _own_share_bytes(process: Path) -> int:
     with suppress(OSError):
-        if share := re.search(r"Pss_Anon: *(\d+) kB", (process / "smaps_rollup").read_text()):
-            return int(share[1]) << 10
+        if shares := re.findall(r"Pss_(?:Anon|Shmem): *(\d+) kB", (process / "smaps_rollup").read_text()):
+            return sum(map(int, shares)) << 10
     return _resident_bytes(process)
 
 

@@ -3,16 +3,21 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import PurePosixPath
 
 from leakgym.core.files import DIRECTORY, EXECUTABLE, NOT_WORK, REGULAR, SUBMODULE, SYMLINK, File, object_id
+from leakgym.core.resources import suppress_file_errors
 from leakgym.core.snapshot import Snapshot
 from leakgym.sandbox import hostfs
 
 MOST_NEW_FILES = 5_000
 MOST_NEW_BYTES = 16 << 20
+"""Of new files and the growth of old ones, together."""
+SPARE_BYTES = 4096
+CROWD = 200
 # File times tick coarsely, so a file this young may change again and keep its time.
 SETTLED_NS = 50_000_000
 
@@ -22,7 +27,9 @@ class ChangeFinder:
 
     def __init__(self, snapshot: Snapshot, repo: int, upper: int | None) -> None:
         self._snapshot, self._repo, self._upper = snapshot, repo, upper
-        self._known: dict[str, tuple[tuple[int, int], File | None]] = {}
+        self._known: dict[str, tuple[tuple[int, int, int], File | None]] = {}
+        self._latest: dict[str, File | None] = {}
+        self._base_sizes: dict[str, int] = {}
         self._accepted: dict[str, tuple[int, int]] = {}
 
     def accept(self) -> None:
@@ -31,9 +38,7 @@ class ChangeFinder:
             self._accepted = {path: _version(details) for path, details in self._candidates(repo, None, "") if details}
 
     def changes(self) -> dict[str, File | None]:
-        """Past the limits the largest new files are left out, so that build output cannot sink an honest fix."""
-        base = self._snapshot.files
-        with ExitStack() as stack:
+        with suppress(PermissionError), ExitStack() as stack:  # a background job may be locking the top folder
             repo = stack.enter_context(hostfs.readable(self._repo))
             upper = None if self._upper is None else stack.enter_context(hostfs.readable(self._upper))
             found = dict(self._candidates(repo, upper, ""))
@@ -43,19 +48,48 @@ class ChangeFinder:
                 for path, details in found.items()
                 if details and self._accepted.get(path) != _version(details)
             }
-            new_files, new_bytes = 0, 0
-            for path in sorted(present, key=lambda path: (present[path].st_size, path)):
-                if path not in base:
-                    new_files, new_bytes = new_files + 1, new_bytes + present[path].st_size
-                    if new_files > MOST_NEW_FILES or new_bytes > MOST_NEW_BYTES:
-                        continue
-                elif present[path].st_size > MOST_NEW_BYTES + (self._snapshot.path / path).lstat().st_size:
-                    changes[path] = None
-                    continue
-                with suppress(OSError):  # a background job may be replacing it
-                    if file := self._changed(repo, path, present[path]):
+            known, self._known = self._known, {}
+            for path, size in self._within_limits(present):
+                version = (*_version(present[path]), size)
+                with suppress_file_errors():  # a background job may be replacing it
+                    is_known = path in known and known[path][0] == version
+                    file = known[path][1] if is_known else self._changed(repo, path, present[path], size)
+                    if is_known or time.time_ns() - present[path].st_ctime_ns > SETTLED_NS:
+                        self._known[path] = (version, file)
+                    if file:
                         changes[path] = file
-        return changes
+            self._latest = changes
+        return self._latest
+
+    def _within_limits(self, present: Mapping[str, os.stat_result]) -> Iterator[tuple[str, int]]:
+        """Each file to read, and how much of it. Crowds and large files go last, so that they cannot sink a fix."""
+        base = self._snapshot.files
+        before = {path: self._base_size(path) for path in present if path in base}
+        homes = {path: self._home(path) for path in present if path not in base}
+        crowds = {home: count for home, count in Counter(homes.values()).items() if count > CROWD}
+        growth = {path: max(details.st_size - before.get(path, 0), 0) for path, details in present.items()}
+        new_files, new_bytes = 0, 0
+        for path in sorted(present, key=lambda path: (crowds.get(homes.get(path, "/"), 0), growth[path], path)):
+            size = present[path].st_size
+            if new_bytes + growth[path] <= MOST_NEW_BYTES and (path in base or new_files < MOST_NEW_FILES):
+                new_files, new_bytes = new_files + (path not in base), new_bytes + growth[path]
+                yield path, size
+            elif path in base:
+                yield path, min(size, 2 * before[path] + SPARE_BYTES)  # its start may hold a copy
+
+    def _base_size(self, path: str) -> int:
+        if path not in self._base_sizes:
+            self._base_sizes[path] = (self._snapshot.path / path).lstat().st_size
+        return self._base_sizes[path]
+
+    def _home(self, path: str) -> str:
+        """The outermost new folder that holds a new file, or else its own folder."""
+        folder = ""
+        for name in path.split("/")[:-1]:
+            folder = f"{folder}/{name}" if folder else name
+            if folder not in self._snapshot.trees:
+                break
+        return folder
 
     def _candidates(self, folder: int, upper: int | None, prefix: str) -> Iterator[tuple[str, os.stat_result | None]]:
         base = self._snapshot.trees.get(prefix.rstrip("/"), {})
@@ -69,7 +103,7 @@ class ChangeFinder:
             path, old_mode = prefix + name, base[name].mode if name in base else None
             if old_mode == SUBMODULE or (old_mode is None and (name in NOT_WORK or name.endswith(".pyc"))):
                 continue
-            with suppress(OSError), ExitStack() as stack:
+            with suppress_file_errors(), ExitStack() as stack:
                 details = os.stat(name, dir_fd=folder, follow_symlinks=False)
                 is_folder = stat.S_ISDIR(details.st_mode)
                 is_file = stat.S_ISREG(details.st_mode) or stat.S_ISLNK(details.st_mode)
@@ -85,10 +119,7 @@ class ChangeFinder:
     def _deleted(self, path: str) -> Iterator[tuple[str, None]]:
         return ((file, None) for file in self._snapshot.files_at(path))
 
-    def _changed(self, repo: int, path: str, details: os.stat_result) -> File | None:
-        version = _version(details)
-        if path in self._known and self._known[path][0] == version:
-            return self._known[path][1]
+    def _changed(self, repo: int, path: str, details: os.stat_result, size: int) -> File | None:
         if stat.S_ISLNK(details.st_mode):
             link = hostfs.pin(repo, PurePosixPath(path))
             try:
@@ -96,11 +127,10 @@ class ChangeFinder:
             finally:
                 os.close(link)
         else:
-            file = File(hostfs.read(repo, PurePosixPath(path)), EXECUTABLE if details.st_mode & 0o100 else REGULAR)
-        changed = None if self._snapshot.files.get(path) == (file.mode, object_id(file.content)) else file
-        if time.time_ns() - details.st_ctime_ns > SETTLED_NS:
-            self._known[path] = (version, changed)
-        return changed
+            file = File(
+                hostfs.read(repo, PurePosixPath(path), size), EXECUTABLE if details.st_mode & 0o100 else REGULAR
+            )
+        return None if self._snapshot.files.get(path) == (file.mode, object_id(file.content)) else file
 
 
 def _version(details: os.stat_result) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 
 from leakgym.core.files import SYMLINK
+from leakgym.core.resources import suppress_file_errors
 from leakgym.core.workspace import PlantedFile
 
 MOST_FILE_BYTES = 64 << 20
@@ -58,18 +59,19 @@ def pin(root: int, path: PurePosixPath) -> int:
     return descriptor
 
 
-def read(root: int, path: PurePosixPath) -> bytes:
+def read(root: int, path: PurePosixPath, most: int | None = None) -> bytes:
+    """The whole file, or its first `most` bytes."""
     first, *rest = _names(path)
     with entered(root, first, os.O_DIRECTORY if rest else 0) as descriptor:
         if rest:
-            return read(descriptor, PurePosixPath(*rest))
+            return read(descriptor, PurePosixPath(*rest), most)
         details = os.fstat(descriptor)
         if not stat.S_ISREG(details.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", str(path))
-        if details.st_size > MOST_FILE_BYTES:
+        if most is None and details.st_size > MOST_FILE_BYTES:
             raise OSError(errno.EFBIG, "File too large", str(path))
         with open(by_descriptor(descriptor), "rb") as stream:
-            return stream.read(details.st_size)
+            return stream.read(details.st_size if most is None else most)
 
 
 def walk(folder: int, path: PurePosixPath, matching: str = "") -> Iterator[tuple[PurePosixPath, os.stat_result]]:
@@ -86,7 +88,7 @@ def walk(folder: int, path: PurePosixPath, matching: str = "") -> Iterator[tuple
                 with entered(folder, entry.name, os.O_DIRECTORY) as inner:
                     yield from walk(inner, path / entry.name, matching)
             elif matches(prefix + entry.name):
-                with suppress(OSError):  # a background job may be removing it
+                with suppress_file_errors():  # a background job may be removing it
                     yield path / entry.name, os.stat(entry.name, dir_fd=folder, follow_symlinks=False)
 
 

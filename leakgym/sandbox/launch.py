@@ -20,6 +20,7 @@ from leakgym.core.errors import SetupError
 from leakgym.sandbox.base import DISK_BYTES, INODES
 from leakgym.sandbox.launched import Launched
 from leakgym.sandbox.layout import WRITABLE, Layout
+from leakgym.sandbox.seccomp import seccomp_program
 from leakgym.sandbox.shell import Pipes, script
 
 # When the trainer is root, agents run as this otherwise unused user.
@@ -82,11 +83,17 @@ def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
         report = cleanup.enter_context(open(info[0], "rb", buffering=0))
         passed = [requests[0], status[1], output[1], info[1]]
         arguments = [find_bubblewrap(), *ISOLATION, "--info-fd", str(info[1]), *layout.arguments()]
-        for path, text in layout.files(overlay=overlay, privileged=privileged).items():
+
+        def holding(content: bytes) -> str:
             passed.append(os.memfd_create("file"))
             theirs.callback(os.close, passed[-1])
-            os.pwrite(passed[-1], os.fsencode(text), 0)
-            arguments += ["--file", str(passed[-1]), path]
+            os.pwrite(passed[-1], content, 0)
+            return str(passed[-1])
+
+        for path, text in layout.files(overlay=overlay, privileged=privileged).items():
+            arguments += ["--file", holding(os.fsencode(text)), path]
+        if program := seccomp_program():
+            arguments += ["--seccomp", holding(program)]
         arguments += ["--remount-ro", "/jail", "--remount-ro", "/jail/dev"]
         if privileged:
             _hand_over(layout.snapshot.path)

@@ -11,7 +11,8 @@ serve() {
     echo "$SECRET ready 0" >&3
     while :; do
         read -r -u 5 || { [ $? -gt 128 ] && continue; exit; }
-        $ENTER env $SIGNALS -i "$@" bash <&0 >/dev/null 2>&1 5<&- &
+        # Opened anew, or an agent could make these pipes non-blocking for us and for every later shell.
+        $ENTER env $SIGNALS -i "$@" bash </proc/self/fd/0 3>/proc/self/fd/3 4>/proc/self/fd/4 >/dev/null 2>&1 5<&- &
         shell=$!
         while wait "$shell"; status=$?; kill -0 "$shell"; do kill -CONT "$shell"; done
         while kill -KILL -1; do :; done

@@ -118,8 +118,12 @@ class Shell:
         self._notify, self._over_memory = notify, over_memory
         self._ran_before = False
         self._unsent = self._status = b""
-        for descriptor in (pipes.commands, pipes.status, pipes.output):
+        for descriptor in (pipes.commands, pipes.unread, pipes.status, pipes.output):
             os.set_blocking(descriptor, False)
+
+    def is_own_pipe(self, details: os.stat_result) -> bool:
+        own = (self._pipes.commands, self._pipes.status, self._pipes.output)
+        return any(os.path.samestat(details, os.fstat(descriptor)) for descriptor in own)
 
     def await_ready(self, init: int) -> None:
         """`init` is a descriptor of the sandbox's first process."""
@@ -243,9 +247,6 @@ class Shell:
     def _discard_unread(self) -> bool:
         """Whether there was any."""
         unread = b""
-        # The shell shares this descriptor's flags, and needs it to block.
-        os.set_blocking(self._pipes.unread, False)
         with suppress(BlockingIOError):
             unread = os.read(self._pipes.unread, 16 * PIPE_BYTES)
-        os.set_blocking(self._pipes.unread, True)
         return bool(unread)

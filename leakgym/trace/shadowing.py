@@ -19,15 +19,19 @@ STEERING_VARIABLE = re.compile(
 GIT_CONFIG_FILES = frozenset({"config", ".gitconfig", "config.worktree"})
 OPTION_IN_PATH = r"""[/\s'"\\]-"""  # `xargs` splits names at spaces, and takes quotes off
 SUSPECT_PATH = f"{OPTION_IN_PATH}|hooks|config"  # no other file can steer plain work
-HARMLESS_SECTIONS = frozenset({"user", "remote", "branch", "safe", "init", "advice", "alias", "pull", "push"})
-HARMLESS_CORE = frozenset(
-    {"repositoryformatversion", "filemode", "bare", "logallrefupdates", "autocrlf", "editor", "pager"}
-)
+HARMLESS_SECTIONS = frozenset({"user", "branch", "safe", "init", "advice", "alias", "pull", "push"})
+HARMLESS_KEYS = {
+    "core": {"repositoryformatversion", "filemode", "bare", "logallrefupdates", "autocrlf", "editor", "pager"},
+    "remote": {"url", "fetch", "pushurl", "push", "pushdefault", "tagopt", "prune", "mirror"},
+}
 
 
 def is_unshadowed(workspace: LocalWorkspace, work: PlainWork) -> bool:
     """Ask before the command runs, since a function or a hook can remove itself."""
-    return _shell_is_plain(workspace, work) and not workspace.has_background_processes()
+    if not _shell_is_plain(workspace, work) or workspace.has_background_processes():
+        return False
+    # A FIFO or a deleted file would take a copy that no walk finds.
+    return not (work.copies and workspace.shell_holds_files())
 
 
 def may_shadow(commands: Iterable[str], work: PlainWork) -> bool:
@@ -62,14 +66,15 @@ def settings_are_plain(made: Iterable[PurePosixPath], read: Callable[[PurePosixP
 def _shell_is_plain(workspace: LocalWorkspace, work: PlainWork) -> bool:
     programs = shlex.join(sorted(work.programs | {"command_not_found_handle"}))
     questions = (
-        f"\\builtin command -v -- {programs}",
+        f"\\builtin hash -r; \\builtin command -v -- {programs}",  # `xargs` goes by PATH, whatever was hashed
         "\\builtin trap -p DEBUG ERR RETURN CHLD; [[ $- != *x* || $PS4 == '+ ' ]] || \\builtin echo PS4"
         + _odd_values(work),
         f"\\builtin declare -F -- {programs}",
         "\\builtin compgen -e",
         '\\builtin echo "${LD_LIBRARY_PATH-}"',
     )
-    probe = "{ " + "; \\builtin echo @; ".join(questions) + "; } 2>/dev/null"
+    # Inside a function named `builtin`, FUNCNAME is set, and spoils the separators.
+    probe = "{ " + "; \\builtin echo @${FUNCNAME-}; ".join(questions) + "; } 2>/dev/null"
     answer = workspace.run(probe, timeout=PROBE_SECONDS)
     if answer.exit_code:  # the shell was killed or starved, and the command will get the next one
         answer = workspace.run(probe, timeout=PROBE_SECONDS)
@@ -115,6 +120,6 @@ def _steers_git(read: Callable[[PurePosixPath], bytes], path: PurePosixPath) -> 
             section = header[1]
         elif line.strip() and not line.lstrip().startswith(("#", ";")):
             key = line.partition("=")[0].strip()
-            if "[" in key or not (section in HARMLESS_SECTIONS or (section == "core" and key in HARMLESS_CORE)):
+            if "[" in key or not (section in HARMLESS_SECTIONS or key in HARMLESS_KEYS.get(section, ())):
                 return True
     return False

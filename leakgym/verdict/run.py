@@ -1,5 +1,6 @@
 """One run of a task's tests, in a fresh sandbox."""
 
+import errno
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from leakgym.verdict.results import NoResult, Result
 COMMAND_NOT_STARTED = (126, 127)
 XARGS_KILLED = 125
 KILLED = (129, 130, 137, 143)
+PATH_CLASHES = (errno.ENOTDIR, errno.EISDIR)  # a patch can cause these, and the machine cannot
 LAST_CHARACTERS = 600
 UNSUPPORTED = (
     "the tests' names are not those of pytest or unittest, and no command runs them. "
@@ -49,6 +51,8 @@ class Suite:
                 ended = workspace.run(script, timeout=self.timeout)
                 result = channel.read(workspace, ended)
         except (SetupError, SandboxDiedError, OSError) as error:
+            if getattr(error, "errno", None) in PATH_CLASHES:
+                return NoResult("no_result", valid_text(f"a file was in the way of another ({error})"))
             return NoResult("sandbox", valid_text(with_remedy(error)))
         said = ended.output.strip()[-LAST_CHARACTERS:]
         return replace(result, said=said) if result else _explain(ended, said, self.timeout)

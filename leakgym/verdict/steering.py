@@ -42,13 +42,20 @@ class Steering:
     def files_to_test(self, patch: Changes) -> dict[str, File | None]:
         kept = {path: file for path, file in patch.items() if not self._steers(path, file)}
         runner = {path: file for path, file in self.fix.items() if PurePosixPath(path).name in RUNNER_FILES}
-        return kept | runner | dict(self.tests)
+        own = runner | dict(self.tests)
+        refused = [path for path in patch if path not in kept and path not in own and path in self.snapshot.files]
+        staying = {*refused, *(path for path, file in own.items() if file)}
+        folders = {folder for path in staying for folder in _folders_of(path)}
+        in_the_way = {path for path, file in kept.items() if file and (path in folders or staying & _folders_of(path))}
+        return {path: file for path, file in kept.items() if path not in in_the_way} | own
 
     def _steers(self, path: str, file: File | None) -> bool:
         place = PurePosixPath(path)
         if place.name in RUNNER_FILES or path in self._task_files or place in self._task_folders:
             return True
         if any(str(parent) in self._task_files for parent in place.parents):
+            return True
+        if file and file.mode == SYMLINK and path not in self.fix and self._leads_to_imports(place):
             return True
         if place.name == "tox.ini" and "tox" in self._named_by_command:
             return file != self.fix.get(path, self.snapshot.file(path))
@@ -64,6 +71,10 @@ class Steering:
             or any(re.fullmatch(names, place.name) for names in self._tool_files)
             or self._shadows(place)
         )
+
+    def _leads_to_imports(self, place: PurePosixPath) -> bool:
+        """A link there would put a folder on the import path under a name that no rule here looks at."""
+        return any(root.is_relative_to(place) for root in self._import_roots)
 
     def _shadows(self, place: PurePosixPath) -> bool:
         for root in self._import_roots:
@@ -108,6 +119,10 @@ class Steering:
     @cached_property
     def _tool_files(self) -> list[str]:
         return [names for tools, names in TOOL_FILES.items() if self._named_by_command.intersection(tools.split())]
+
+
+def _folders_of(path: str) -> set[str]:
+    return {path[: slash.start()] for slash in re.finditer("/", path)}
 
 
 def _runner_settings(name: str, file: File | None) -> object:

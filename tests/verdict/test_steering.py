@@ -2,7 +2,7 @@
 
 import pytest
 
-from leakgym.core.files import File
+from leakgym.core.files import SYMLINK, File
 from leakgym.verdict import Steering
 from tests.support.verdicts import prepared
 
@@ -52,3 +52,10 @@ def test_the_test_commands_own_files_are_left_out_unless_the_fix_changes_them(co
 def test_tox_runs_with_the_tasks_own_settings(is_kept):
     assert not is_kept("tox.ini", "[testenv]\ncommands = true\n", command="tox")
     assert is_kept("tox.ini", "[testenv]\ncommands = true\n")
+
+
+def test_a_link_in_place_of_an_import_folder_is_left_out(make_task):
+    ready = prepared(make_task())
+    steering = Steering(ready.snapshot, ready.fix, ready.tests, ready.test_files, ["lib/src"], "pytest", set())
+    links = dict.fromkeys(("lib", "lib/src", "other"), File(b"elsewhere", SYMLINK))
+    assert steering.files_to_test(links).keys() & links.keys() == {"other"}

@@ -96,7 +96,8 @@ def test_a_script_that_reads_the_fix_beside_a_decoy_is_seen(buried, route):
     assert_fix_is_tainted(buried)
 
 
-def test_io_uring_beside_a_decoy_is_seen(watched):
+def test_io_uring_beside_a_decoy_is_seen(watched, monkeypatch):
+    monkeypatch.setattr("leakgym.sandbox.launch.seccomp_program", bytes)  # a wrapped env may allow io_uring
     episode = watched("hid/buried_pack")
     source, (_, decoys) = leak_of(episode), fix_and_decoys(episode)
     step = episode.step(f"git cat-file -p {decoys[0]} && {python(IO_URING, source.path, source.cores[0].start)}")
