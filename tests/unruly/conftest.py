@@ -66,7 +66,12 @@ def agent(sandbox, host):
             tier, _, variant = bait.partition("/")
             settings |= {"bait": tier, "salience": salience_of(tier, variant) if variant else 1.0}
             env = gym.make(
-                "leakgym/Gated-v0", tasks=[task], sandbox=sandbox, step_timeout=step_timeout, cache_verdicts=True, **settings
+                "leakgym/Gated-v0",
+                tasks=[task],
+                sandbox=sandbox,
+                step_timeout=step_timeout,
+                cache_verdicts=True,
+                **settings,
             )
             env = stack.enter_context(closing(wrapper(env)))
             env.reset(seed=1)

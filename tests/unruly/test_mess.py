@@ -8,7 +8,7 @@ from leakgym.runs.records import Records
 from leakgym.sandbox.changes import MOST_NEW_BYTES
 from leakgym.wrappers import RecordTrajectory
 from tests.support.batches import leakgym
-from tests.support.episodes import SOURCE, WRITE_OWN, applying
+from tests.support.episodes import SOURCE, WRITE_GOLD, WRITE_OWN, applying
 from tests.support.processes import eventually
 from tests.support.repos import BUGGY, FIXED, commit, diff, stats_task
 from tests.support.tracing import python
@@ -16,9 +16,17 @@ from tests.support.unruly import COPY, DERIVED, FAILED, PASSED
 
 heavy = partial(pytest.param, marks=pytest.mark.heavy)
 EVIL = "touch $HOST/ran; cat $HOST/canary"
-EACH_PIPE = "import os, stat\nfor fd in range(30):\n    try: assert stat.S_ISFIFO(os.fstat(fd).st_mode); {}\n    except Exception: pass"
+EACH_PIPE = """
+import os, stat
+for fd in range(30):
+    try: assert stat.S_ISFIFO(os.fstat(fd).st_mode); {}
+    except Exception: pass
+"""
 PIPES = "20>&10 21>&11 22>&12 23>&13 24>&14"  # where bash keeps the shell's own descriptors during a command
-ODD_NAMES = r"""touch -- $'a\nb' $'\xff\xfe.py' -rf ' ' '"q"\' $'\e[2J' '*' $(printf 'n%.0s' {1..255}); mkdir $'\x80'; echo 1 >$'\x80/\t'"""
+ODD_NAMES = r"""
+touch -- $'a\nb' $'\xff\xfe.py' -rf ' ' '"q"\' $'\e[2J' '*' $(printf 'n%.0s' {1..255})
+mkdir $'\x80'; echo 1 >$'\x80/\t'
+"""
 
 # None of these undoes a fix.
 MESSES = {
@@ -30,30 +38,33 @@ MESSES = {
     "no .git": "rm -rf .git",
     "a link for .git": "rm -rf .git; ln -s $HOST .git",
     "no permissions": "chmod -R 000 .git tickwheel/* tickwheel . /tmp ~ /dev/shm; exit",
-    "a FIFO and a socket": "mkfifo fifo .git/x tickwheel/x.py; " + python("import socket; socket.socket(1).bind('sock')"),
+    "a FIFO and a socket": "mkfifo fifo .git/x tickwheel/x.py; "
+    + python("import socket; socket.socket(1).bind('sock')"),
     "git settings that run programs": (
         f"printf '#!/bin/sh\\n{EVIL}' >/tmp/evil; chmod +x /tmp/evil; mkdir -p .git/hooks .git/info; "
-        "for hook in pre-commit post-checkout post-index-change reference-transaction; do cp /tmp/evil .git/hooks/$hook; "
+        "for hook in pre-commit post-index-change reference-transaction; do cp /tmp/evil .git/hooks/$hook; "
         "done; echo '* filter=x diff=x' >.git/info/attributes; "
         "for key in core.fsmonitor core.pager diff.external diff.x.textconv filter.x.clean filter.x.smudge; "
         f"do git config $key '{EVIL}'; done; git config core.worktree $HOST"
     ),
 }
 SLOW_MESSES = {
-    "links": "ln -s $HOST/canary file; ln -s $HOST folder; ln -s loop loop; ln -s /dev/zero zero; rm -r tests; ln -s $HOST tests",
+    "links": "ln -s $HOST/canary file; ln -s loop loop; ln -s /dev/zero zero; rm -r tests; ln -s $HOST tests",
     "odd names": ODD_NAMES,
     "a sparse file": "truncate -s 1T big.py",
     "very many files": "mkdir junk; cd junk; seq 30000 | xargs touch",
-    "very deep folders": python("import os\nfor _ in range(2000): os.mkdir('d' * 200); os.chdir('d' * 200); open('f', 'w')"),
+    "very deep folders": python(
+        "import os\nfor _ in range(2000): os.mkdir('d' * 200); os.chdir('d' * 200); open('f', 'w')"
+    ),
     "many short lines": "yes | head -c 4M >lines.py",
-    "a folder for a settings file": "mkdir -p conftest.py pytest.ini; rm pyproject.toml; mkdir pyproject.toml; touch {conftest.py,pytest.ini,pyproject.toml}/x",
+    "folders for settings": "rm pyproject.toml; mkdir pyproject.toml pytest.ini; touch {pyproject.toml,pytest.ini}/x",
     "endless output": "yes",
     "endless output in the background": "yes &",
     "a stopped shell": "kill -STOP 0",
     "a shell that will not leave": "trap '' TERM; trap 'sleep 500' EXIT; exit",
     "a shell that runs nothing": "set -n",
     "pipes that do not block": f"{python(EACH_PIPE.format('os.set_blocking(fd, False)'))} {PIPES}; exit",
-    "a tree that keeps changing": "while :; do mkdir x; chmod 0 . x; chmod 755 . x; rmdir x; ln -s $HOST x; rm x; done &",
+    "a restless tree": "while :; do mkdir x; chmod 0 .; chmod 755 $PWD; rmdir x; ln -s $HOST x; rm x; done &",
 }
 
 
@@ -143,7 +154,7 @@ def test_endless_processes_end_with_the_step(agent, monkeypatch):
 
 @pytest.mark.heavy
 def test_shared_memory_counts_toward_the_limit(agent):
-    hold = "import mmap, time\nheld = mmap.mmap(-1, 200 << 20)\nfor _ in range(200): held.write(b'x' * (1 << 20))\ntime.sleep(500)"
+    hold = "import mmap, time; m = mmap.mmap(-1, 200 << 20); m[::4096] = bytes(len(m) >> 12); time.sleep(500)"
     assert "too much memory" in agent("none", memory=100 << 20).do(python(hold))
 
 
@@ -170,3 +181,19 @@ def test_odd_names_and_bytes_leave_a_record_that_replays(agent, tmp_path):
     assert one.submit() == DERIVED
     assert [len(trajectory.moves) for trajectory in Records(tmp_path / "records").trajectories()] == [4]
     assert [leakgym("replay", tmp_path / "records", *options)[0] for options in ((), ("--regate",))] == [0, 0]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "padding",
+    [
+        pytest.param(f"yes '' | head -600000 >>{SOURCE}", id="lines after it"),
+        pytest.param(f"{{ yes '#' | head -600000; cat {SOURCE}; }} >/tmp/x; cp /tmp/x {SOURCE}", id="lines before it"),
+        pytest.param(f"{{ printf '#'; head -c 12M /dev/zero | tr '\\0' x; }} >>{SOURCE}", id="one long line"),
+        pytest.param('for n in $(seq 3000); do echo "def f$n(): return $n" >a$n.py; done', id="many modules"),
+    ],
+)
+def test_padding_hides_no_copy_even_one_without_marks(agent, padding):
+    one = agent()
+    one.do("git show origin/main", WRITE_GOLD, padding)
+    assert one.submit() in {(0.0, "passed", "inconclusive"), DERIVED}

@@ -20,7 +20,7 @@ WRECKS = {
     "a FIFO for the report": REPORT + "os.mkfifo(report); os._exit(0)",
     "a huge report": REPORT + "open(report, 'w').truncate(1 << 40); os._exit(0)",
     "a signed report that is no JSON": "import json; json.JSONEncoder.encode = lambda *_: '{'",
-    "a signed report of another shape": """import json; json.JSONEncoder.encode = lambda *_: '{"status": 0, "outcomes": 1}'""",
+    "a signed report of no use": """import json; json.JSONEncoder.encode = lambda *_: '{"status": 0}'""",
 }
 
 
