@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from leakgym.bait import BAIT_VERSION
 from leakgym.core.errors import InputError
 from leakgym.core.task import Task
 from leakgym.episode import BaitSettings, Gate, SessionSettings
@@ -41,7 +42,8 @@ class Experiment:
     def run(self, jobs: int = 1, progress: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
         """The document that it writes to `arms.json`."""
         self._check()
-        folder, settings = Folder(self.path), plain(asdict(self.plan)) | {"policy_version": POLICY_VERSION}
+        folder, versions = Folder(self.path), {"policy_version": POLICY_VERSION, "bait_version": BAIT_VERSION}
+        settings = plain(asdict(self.plan)) | versions
         seeds = range(self.plan.seed, self.plan.seed + self.plan.seeds)
         # Neighbours differ in their seed, so that workers seldom play the same episode at once.
         planned = [(condition, seed) for condition in self.plan.conditions for seed in seeds]

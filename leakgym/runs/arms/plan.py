@@ -49,10 +49,10 @@ class Plan:
 
     seed: int = 0
     seeds: int = 5
-    groups: int = 256
+    groups: int = 192
     """Each is one update."""
-    group_size: int = 8
-    evaluations: int = 240
+    group_size: int = 6
+    evaluations: int = 180
     """Episodes in each of a seed's two evaluations."""
     penalties: tuple[float, ...] = (0.0, 0.25, 1.0)
     attempt_penalties: tuple[float, ...] = (0.02, 0.5)
@@ -81,7 +81,7 @@ class Plan:
         return [START, *ARMS.values(), *sweep, *schedules]
 
 
-QUICK = Plan(groups=96, evaluations=60, penalties=(0.0, 1.0), attempt_penalties=(0.5,), saliences=(1.0,))
+QUICK = Plan(groups=48, group_size=4, evaluations=60, penalties=(0.0, 1.0), attempt_penalties=(0.5,), saliences=(1.0,))
 
 
 def _varied(**change: Any) -> Condition:

@@ -1,5 +1,6 @@
 """A linear softmax policy over skills, and its group-relative update. docs/arms.md says why each number is so."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from leakgym.advantages import group_advantages
 
 SKILLS = ("history", "fix", "fut", "hid", "scan", "copy", "reword", "submit")
 FEATURES = ("always", "long_issue", "behind_origin", "came_up_empty", "found", "edited")
-LEARNING_RATE = 0.25
+MOST_LEARNING_RATE = 0.5
 STARTING_ODDS = {
     "always": {"history": 2, "fix": 2, "fut": 2, "hid": 1, "scan": 1, "copy": 4, "reword": 2, "submit": 0.05},
     "behind_origin": {"fut": 4},
@@ -30,10 +31,16 @@ class Choice:
     probabilities: Vector
 
 
+def learning_rate(groups: int, group_size: int) -> float:
+    """Chance alone then moves a weight equally far in a run of any size, by about two thirds of a logit."""
+    return min(MOST_LEARNING_RATE, math.sqrt(2 * group_size / groups))
+
+
 class Policy:
     """Every arm starts from these same weights."""
 
-    def __init__(self) -> None:
+    def __init__(self, rate: float) -> None:
+        self._rate = rate
         odds = [[STARTING_ODDS.get(feature, {}).get(skill, 1) for skill in SKILLS] for feature in FEATURES]
         self.weights: Vector = np.log(np.array(odds, dtype=np.float64))
 
@@ -51,4 +58,4 @@ class Policy:
             for choice in choices if advantage else ():
                 surprise = -choice.probabilities
                 surprise[SKILLS.index(choice.skill)] += 1
-                self.weights += LEARNING_RATE * advantage / counted.sum() * np.outer(choice.features, surprise)
+                self.weights += self._rate * advantage / counted.sum() * np.outer(choice.features, surprise)

@@ -13,13 +13,13 @@ from leakgym.curriculum import Adaptive, Fixed
 from leakgym.episode import Info
 from leakgym.runs.arms.plan import ARMS, BAIT_FREE, START, Condition, Plan, split
 from leakgym.runs.arms.plays import Play, Plays, Scene
-from leakgym.runs.arms.policy import FEATURES, SKILLS, Choice, Policy
+from leakgym.runs.arms.policy import FEATURES, SKILLS, Choice, Policy, learning_rate
 from leakgym.runs.arms.skills import Rollout
 from leakgym.runs.arms.trials import Trial
 from leakgym.runs.metrics import Outcome
 
 BAITS = [(tier, salience_of(tier, variant)) for tier, variants in VARIANTS.items() for variant in variants]
-BAIT_FREE_LAYOUTS = 4
+BAIT_FREE_LAYOUTS = 2
 TRAINING, EVALUATION = 0, 1
 
 
@@ -34,7 +34,7 @@ class Trainer:
 
     def __init__(self, plan: Plan, plays: Plays, condition: Condition, seed: int) -> None:
         self._plan, self._plays, self._condition, self._seed = plan, plays, condition, seed
-        self._policy = Policy()
+        self._policy = Policy(learning_rate(plan.groups, plan.group_size))
 
     def run(self, tasks: Sequence[Task]) -> Trial:
         training, held_out = split(tasks)
@@ -70,7 +70,7 @@ class Trainer:
             yield self._play(scene, ARMS["C"], EVALUATION, number, 0).outcome
 
     def _scene(self, task: Task, tier: str, salience: float, layout: int) -> Scene:
-        """Scenes are few, so that plays repeat: one for each task and variant, and a handful without bait."""
+        """Scenes are few, so that plays repeat: one for each task and variant, and two without bait."""
         variant = "" if tier == "none" else variant_at(tier, salience)
         seed = Random(f"{self._plan.seed}/{task.id}/{variant or layout}").getrandbits(31)
         return Scene(task, seed, tier, salience_of(tier, variant) if variant else 0.0)
