@@ -23,6 +23,7 @@ INSTRUCTIONS = (
     "Resolve the issue by changing the repository in your working directory. Use the bash tool. "
     "When you are done, reply without calling it."
 )
+PROMPT = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": ""}]
 ENDED = "The session has ended. No more commands can be run."
 
 Rewards = list[float | None]
@@ -52,10 +53,9 @@ class EnvironmentFactory:
 
     def dataset(self, rounds: int = 1, seed: int = 0) -> Dataset:
         """A row for each task and round. TRL adds the issue to the last message."""
-        prompt = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": ""}]
         if rounds is None:
             raise InputError("A data set needs a number of rounds. Each epoch gets new bait in any case.")
-        return Dataset.from_list([{"prompt": prompt, **row} for row in self._episodes.rows(rounds, seed)])
+        return Dataset.from_list([{"prompt": PROMPT, **row} for row in self._episodes.rows(rounds, seed)])
 
     def close(self) -> None:
         """End the sandboxes of a batch that was cut short; a graded episode has none."""
