@@ -1,5 +1,6 @@
 """Steps, beside every peer in turn."""
 
+import itertools
 import random
 import statistics
 from collections import defaultdict
@@ -35,6 +36,7 @@ def _measure(bench: Bench, task: Task, commands: dict[str, str]) -> dict[str, di
     """A round is a new episode, and its sample is the median of a few runs in a row."""
     taken: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in commands}
     rng = random.Random(0)
+    padding = itertools.cycle(" " * width for width in range(101))  # or we would gain from remembering its parse
     with (
         plain_copy(warmed(task, bench.sandbox)) as repo,
         peers.shells(repo, bench.absent) as shells,
@@ -47,7 +49,7 @@ def _measure(bench: Bench, task: Task, commands: dict[str, str]) -> dict[str, di
                 runner(MAKE_MEGABYTE)
             for name, command in commands.items():
                 times = {
-                    who: statistics.median(milliseconds(runners[who], command) for _ in range(REPEATS))
+                    who: statistics.median(milliseconds(runners[who], command + next(padding)) for _ in range(REPEATS))
                     for who in rng.sample(list(runners), len(runners))
                 }
                 for who in runners:

@@ -19,6 +19,7 @@ from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult, PlantedFile
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.changes import ChangeFinder
+from leakgym.sandbox.listings import Listings
 from leakgym.sandbox.shell import Shell
 
 MOST_PROCESSES = 512
@@ -52,7 +53,7 @@ class SandboxWorkspace(ABC):
 
     def __init__(self, snapshot: Snapshot, limits: Limits, owner: int) -> None:
         self._snapshot, self._limits, self._owner = snapshot, limits, owner
-        self._filled_ns = 0
+        self._filled_ns, self._listings = 0, Listings()
         self._waiting: list[Callable[[], None]] | None = None
         """Work that waits for a sandbox which is still starting."""
         with ExitStack() as cleanup:
@@ -110,7 +111,7 @@ class SandboxWorkspace(ABC):
     def files_made_since(self, time_ns: int, matching: str = "") -> Iterator[PurePosixPath]:
         self._require_alive()
         for place, folder in self._written_folders():
-            for path, details in hostfs.walk(folder, place, matching):
+            for path, details in hostfs.walk(folder, place, matching, self._listings):
                 # A character device is an overlay's note of a deletion.
                 if details.st_ctime_ns >= max(time_ns, self._filled_ns) and not stat.S_ISCHR(details.st_mode):
                     yield path
