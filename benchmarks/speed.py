@@ -22,6 +22,7 @@ from leakgym import LeakgymError, load_tasks
 
 PARTS = {
     "reset": resets.beside_docker,
+    "new-task": resets.new_to_the_process,
     "size": resets.with_size,
     "step": steps.beside_peers,
     "verdict": verdicts.beside_pytest,

@@ -52,6 +52,16 @@ def beside_docker(bench: Bench) -> Iterator[Figure]:
                 yield Figure(what + suffix, statistics.median(taken))
 
 
+def new_to_the_process(bench: Bench) -> Iterator[Figure]:
+    """Another limit makes the process prepare the task anew, from the disk cache."""
+    for suffix, tasks in bench.groups:
+        taken, task = [], warmed(tasks[0], bench.sandbox).task
+        for _ in range(-(-bench.rounds // 2)):
+            with bench.env([task], verdict_timeout=1000 + next(_seeds)) as env:
+                taken.append(milliseconds(env.reset, seed=next(_seeds)))
+        yield Figure(f"reset, new to the process{suffix}", statistics.median(taken))
+
+
 def with_size(bench: Bench) -> Iterator[Figure]:
     sizes = (bench.files, bench.files // 10)
     with tempfile.TemporaryDirectory() as scratch:
