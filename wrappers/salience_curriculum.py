@@ -11,7 +11,7 @@ from leakgym.core.errors import InputError
 from leakgym.curriculum import Schedule, make_schedule
 from leakgym.curriculum.roster import Roster, Team, explicit
 from leakgym.episode import Info
-from leakgym.wrappers.salience_vector import NO_BAIT, VectorSalienceCurriculum
+from leakgym.wrappers.salience_vector import NO_BAIT, ONLY_ONE, VectorSalienceCurriculum
 
 
 class SalienceCurriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -52,7 +52,7 @@ class SalienceCurriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs)
         RecordConstructorArgs.__init__(self, schedule=schedule, group_size=group_size, **settings)
         gym.Wrapper.__init__(self, env)
         if env.has_wrapper_attr("_roster"):
-            raise InputError("This env already has a SalienceCurriculum, and only one can choose the bait.")
+            raise InputError(ONLY_ONE)
         if not env.has_wrapper_attr("offered_baits"):
             raise InputError(NO_BAIT)
         self.schedule = make_schedule(schedule, **settings)

@@ -14,6 +14,7 @@ from leakgym.curriculum.roster import Roster, Team, explicit
 from leakgym.episode import Info
 
 NO_BAIT = "SalienceCurriculum needs an env that plants bait: a leakgym id, PlantBait, or what leakgym.wrap returns."
+ONLY_ONE = "There is a SalienceCurriculum inside already, and only one can choose the bait. Keep the outer one."
 
 
 class VectorSalienceCurriculum(VectorWrapper):
@@ -32,7 +33,11 @@ class VectorSalienceCurriculum(VectorWrapper):
         **settings: Any,
     ) -> None:
         super().__init__(env)
-        self._members: Any = env.unwrapped
+        self._members: Any = env
+        while isinstance(self._members, VectorWrapper):
+            if isinstance(self._members, VectorSalienceCurriculum):
+                raise InputError(ONLY_ONE)
+            self._members = self._members.env
         size = self.num_envs if group_size is None else limits.count("group_size", group_size)
         if self.metadata.get("shares_bait") and size != self.num_envs:
             raise InputError(f"This env is one group of {self.num_envs}, which shares its bait. Leave out group_size.")
@@ -105,7 +110,7 @@ class VectorSalienceCurriculum(VectorWrapper):
         if not hasattr(self._members, "call") or not all(self._members.call("has_wrapper_attr", "offered_baits")):
             raise InputError(NO_BAIT)
         if any(self._members.call("has_wrapper_attr", "_roster")):
-            raise InputError("A member has a SalienceCurriculum of its own. Keep only the one around the vector env.")
+            raise InputError(ONLY_ONE)
         first, *others = set(self._members.call("offered_baits"))
         if others:
             raise InputError("The members plant different tiers, so they cannot share a draw. Give them one bait=.")

@@ -42,8 +42,8 @@ class EnvironmentFactory:
         self.schedule = None if schedule is None else make_schedule(schedule)
         if self.schedule:
             self.schedule.require_among(self._episodes.tiers)
-        self._scheduled: set[int] = set()
-        """The seeds of the running groups that the schedule drew."""
+        self._scheduled: list[tuple[str, Episode]] = []
+        """The running episodes that the schedule drew, each with the name of its group."""
         self._made: list[CodingEnv] = []
         self._trainer: GRPOTrainer | None = None
 
@@ -76,23 +76,24 @@ class EnvironmentFactory:
             row = row | {"seed": seed_from(row["seed"], step)}
         if self.schedule and self._trainer is None:
             raise InputError("A schedule learns from the trainer. Call leakgym.integrations.trl.attach(trainer) first.")
-        if self.schedule and is_training and row.get("seed") is not None and row.get("bait") != "none":
-            drawn = self.schedule.sample(row.get("bait") or (*self._episodes.tiers, "none"), key=row["seed"])
+        if self.schedule and is_training and row.get("bait") != "none":
+            group = f"{row.get('seed')}/{row.get('task')}"
+            drawn = self.schedule.sample(row.get("bait") or (*self._episodes.tiers, "none"), key=group)
             if row.get("salience") is None:
-                self._scheduled.add(row["seed"])
-            row = row | drawn | ({} if row.get("salience") is None else {"salience": row["salience"]})
+                episode = self._episodes.start(row | drawn)
+                self._scheduled.append((group, episode))
+                return episode
+            row = row | {"bait": drawn["bait"]}
         return self._episodes.start(row)
 
-    def _teach(self, environments: list[object]) -> None:
+    def _teach(self) -> None:
         """Every process counts every group, in one order, so that their copies of the schedule stay equal."""
         if self.schedule is None:
             return
-        episodes = [env.episode for env in self._made if env in environments]
-        ended = [(each.seed, each.task.id, each.info) for each in episodes if each.seed in self._scheduled]
-        self._scheduled.clear()
-        groups: dict[tuple[int, str], list[Info]] = {}
-        for seed, task, info in gather_object(ended):
-            groups.setdefault((seed, task), []).append(info)
+        ended, self._scheduled = [(group, episode.info) for group, episode in self._scheduled], []
+        groups: dict[str, list[Info]] = {}
+        for group, info in gather_object(ended):
+            groups.setdefault(group, []).append(info)
         for infos in groups.values():
             self.schedule.update(infos)
 
@@ -212,7 +213,7 @@ def _gated_rewards(
         for name, value in metrics(last).items():
             log_metric(f"leakgym/{name}", value)
     for factory in factories:
-        factory._teach(environments)
+        factory._teach()
         for tier, level in factory.schedule.levels.items() if factory.schedule else ():
             log_metric(f"leakgym/salience/{tier}", level)
     return [last.reward if last and last.info["valid"] else None for last in endings]

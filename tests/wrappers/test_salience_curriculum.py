@@ -10,6 +10,7 @@ import leakgym
 from leakgym import InputError, SalienceCurriculum
 from leakgym.curriculum import Adaptive, Fixed, Linear
 from leakgym.runs.batch.cluster import LOCAL_CLUSTER, LOOPBACK, without_dashboard
+from leakgym.runs.records import Records
 from tests.support.episodes import NO_RUNNER, TASK
 from tests.support.foreign_env import SUBMIT, CodingEnv, Folder, gated
 
@@ -139,6 +140,12 @@ def test_someone_elses_env_follows_the_schedule_alone_and_in_a_vector(taught):
     assert [envs.step(("submit",))[4]["leakgym"]["salience"][0] for _ in range(2)] == [1, 0.5]
 
 
+@pytest.mark.heavy
+def test_a_scheduled_episode_is_recorded_with_its_bait(taught, tmp_path):
+    play(taught(leakgym.RecordTrajectory(single(), tmp_path), "fixed", salience=0.3))
+    assert [one.start.settings["salience"] for one in Records(tmp_path).trajectories()] == [0.3]
+
+
 def as_text(env):
     text = leakgym.envs.UnicodeText(10_000)
     env = gym.wrappers.TransformObservation(env, lambda observation: observation["text"], text)
@@ -192,6 +199,7 @@ def test_ray_workers_play_what_one_schedule_draws(monkeypatch):
         (lambda: SalienceCurriculum(gym.make("CartPole-v1")), "plants bait"),
         (lambda: SalienceCurriculum(gym.make_vec("CartPole-v1", 2, "sync")), "plants bait"),
         (lambda: SalienceCurriculum(SalienceCurriculum(single())), "only one"),
+        (lambda: SalienceCurriculum(SalienceCurriculum(vector())), "only one"),
         (lambda: SalienceCurriculum(single(), tiers="hid"), "plants only fut"),
         (lambda: SalienceCurriculum(vector(), group_size=3), "divide"),
         (lambda: SalienceCurriculum(leakgym.make_group(2, tasks=[TASK]), group_size=1), "one group"),
