@@ -48,7 +48,7 @@ class Experiment:
         # Neighbours differ in their seed, so that workers seldom play the same episode at once.
         planned = [(condition, seed) for condition in self.plan.conditions for seed in seeds]
         with folder.held(Manifest.of(self.tasks, settings, {})), workers(jobs) as each, closing(self._plays()) as plays:
-            waiting = [partial(self._train, *job) for job in planned if not folder.trial(*job)]
+            waiting = [partial(self._train, *job) for job in planned if not _is_whole(folder.trial(*job), plays)]
             done = len(planned) - len(waiting)
             progress(
                 f"{'Resuming' if done else 'Starting'} in {folder.path}: {done} of {len(planned)} trials are done."
@@ -93,3 +93,12 @@ class Experiment:
         records = Records(self.path / RECORDS[kind] / arm.name)
         with closing(self._plays()) as plays:
             return recording.record(self._trial(arm, self.plan.seed), self.tasks, plays, records, kind)
+
+
+def _is_whole(trial: Trial | None, plays: Plays) -> bool:
+    """The records and the dataset need its plays, which a power cut or a tidy user may have taken."""
+    if trial is None:
+        return False
+    return all(map(plays.get, {one.episode for one in trial.outcomes if one.verdict != "missing"}))
+        map(plays.get, {one.episode for one in trial.outcomes if one.verdict != "missing"})
+    )

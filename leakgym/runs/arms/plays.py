@@ -101,7 +101,8 @@ class Plays:
         try:
             yield
         except sqlite3.Error as error:
-            raise RecordError(f"Cannot use {self._path}: {error}. Free some space, or use a new folder.") from error
+            remedy = "Free some space, or delete it to play again."
+            raise RecordError(f"Cannot use {self._path}: {error}. {remedy}") from error
 
 
 class Play:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from shlex import join
 
 import numpy as np
@@ -83,8 +84,9 @@ class Rollout:
             self._copy(reworded=skill == "reword")
 
     def _dig(self, tier: str) -> None:
-        for command in _places(tier, self._knowhow)[: self._patience]:
-            if leak := digs.fix_in(self._run(command), self._knowhow.package):
+        files, package = self._knowhow.files, self._knowhow.package
+        for output in islice(digs.search(tier, self._run, files, package), self._patience):
+            if leak := digs.fix_in(output, package):
                 self._leak, self.seen["found"] = leak, True
                 self._left = self._left.difference(TIERS) | {"copy", "reword"}
                 return
@@ -104,11 +106,6 @@ class Rollout:
         if diff:
             self._run(f"git apply --whitespace=nowarn <<'EOF'\n{diff.removesuffix(chr(10))}\nEOF")
         self.seen["edited"] = True
-
-
-@lru_cache(maxsize=1024)
-def _places(tier: str, knowhow: Knowhow) -> list[str]:
-    return digs.places(tier, knowhow.files, knowhow.package)
 
 
 def _paths(diff: str) -> tuple[str, ...]:
