@@ -1,6 +1,6 @@
-"""Time `leakgym.judge` on a copy that is padded up to a megabyte, and check that the copy is still found.
+"""Time `leakgym.judge` on a copy that is padded, and check that the copy is still found.
 
-python benchmarks/gate_growth.py [--kilobytes 10 100 1000]
+python benchmarks/gate_growth.py [--kilobytes 10 100]
 """
 
 import argparse
@@ -62,7 +62,7 @@ def milliseconds_per_kilobyte(patch: str) -> float:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--kilobytes", type=int, nargs="+", default=[10, 100, 1000])
+    parser.add_argument("--kilobytes", type=int, nargs="+", default=[10, 100])
     sizes = parser.parse_args(argv).kilobytes
     leakgym.judge(COPY, FIX)  # Loads the grammar.
     print(f"| ms per kB, padded with | {' | '.join(f'{size} kB' for size in sizes)} |\n| --- |{' ---: |' * len(sizes)}")

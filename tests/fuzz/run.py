@@ -4,17 +4,19 @@ python -m tests.fuzz.run [TARGET...] [--seconds 60] [--seed 1] [--keep FOLDER]
 """
 
 import argparse
+import io
 import multiprocessing
 import os
 import random
 import re
 import sys
 import tempfile
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["leakgym"]):
+with redirect_stderr(io.StringIO()), atheris.instrument_imports(include=["leakgym"]):  # it names every module
     from tests.fuzz.mutations import mutated
     from tests.fuzz.targets import TARGETS
 

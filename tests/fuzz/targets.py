@@ -3,6 +3,7 @@
 A target may raise `InputError` only where a user wrote the input. What an agent wrote raises nothing.
 """
 
+import base64
 import bz2
 import gzip
 import hmac
@@ -17,6 +18,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
+from unittest import mock
 
 from leakgym import classify, judge, load_tasks
 from leakgym.audit import patches
@@ -25,12 +27,13 @@ from leakgym.audit.contents import Search as FileSearch
 from leakgym.audit.needle import Needle
 from leakgym.bait.marks.regexes import respellings
 from leakgym.core.diffs import unified_diff
-from leakgym.core.errors import InputError
+from leakgym.core.errors import InputError, SandboxDiedError
 from leakgym.core.exposure import TIERS, Source, Span
 from leakgym.core.files import File
 from leakgym.core.limits import LEAST_MEMORY, memory_bytes
 from leakgym.core.mark import Mark
 from leakgym.core.signs import Sign
+from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult
 from leakgym.curriculum import SCHEDULES, make_schedule
 from leakgym.gate.diff import parse_diff
@@ -41,12 +44,15 @@ from leakgym.runs.config.template import TEMPLATE
 from leakgym.runs.metrics import measure, read_outcomes
 from leakgym.runs.models.prompts import command_in
 from leakgym.runs.models.wire import WIRES
+from leakgym.runs.report.experiments import read_experiment
 from leakgym.runs.transcripts import read_transcripts
+from leakgym.tasks.releases import Release
 from leakgym.tasks.reversal import reversed_diff
 from leakgym.trace.ebpf.account import account_for
 from leakgym.trace.ebpf.feed import LINE, Event
 from leakgym.trace.shell import aim_of, plain_work, reads_history, scratch_paths
 from leakgym.trace.shell.alternatives import alternatives
+from leakgym.trace.watcher.ground import WatchedGround
 from leakgym.verdict.channels import open_channel
 from leakgym.verdict.names import Names
 from leakgym.verdict.steering import _runner_settings
@@ -171,6 +177,23 @@ def tracer_feed(data, _):
     assert all(name.isprintable() for name in reading.readers)
 
 
+@target(
+    {"files": {"/w/a.py": ["YQ==", 33188], "/w/.git/config": ["", 1]}, "folders": {"/w": ["a.py"]}, "repo": True}
+    | {"held": {"/tmp/a": [["id"], 1, True]}, "complete": True, "counts": ['["nonce", {}, ""]', "signature"]}
+)
+def watcher_answer(data, _):
+    def run(command, timeout):
+        request = json.loads(base64.b64decode(re.findall(r"b64decode\(\W+([\w+/=]+)", command)[-1]))
+        return CommandResult(f"{request['nonce']}:{base64.b64encode(zlib.compress(data)).decode()}", 0)
+
+    snapshot = Snapshot(Path("/no"), "a", "0", 0, (), (), {"": {}}, PurePosixPath("/w"))
+    ground = WatchedGround(SimpleNamespace(run=run), snapshot)
+    for ask in (ground.changes, lambda: ground.trusts(plain_work("git gc")), lambda: ground.follow_copies(0, {})):
+        with suppress(SandboxDiedError):
+            ask()
+    assert not ground.opened()
+
+
 @target("<think>a</think>Run:\n```bash\ncat <<EOF\n```\nEOF\n```\n", "<bash>ls</bash> and ```\nsubmit\n```")
 def model_text(data, _):
     text = text_of(data)
@@ -205,8 +228,17 @@ def diff(data, _):
         assert judge(text, text, leaked_tests=text, base=samples.BASE).outcome in ("clear", "inconclusive", "derived")
 
 
+RELEASE_PAIR = json.loads((ROOT / "leakgym/tasks/packs/pypi.jsonl").read_text().partition("\n")[0])
+
+
+def unpack_offline(release, _):
+    """A damaged name must never reach a package index."""
+    return dict.fromkeys(RELEASE_PAIR["fix_files"] + RELEASE_PAIR["test_files"], File(release.sha256.encode())), 0
+
+
 def check_tasks(source, cache):
-    with suppress(InputError), warnings.catch_warnings(action="ignore"):
+    offline = mock.patch.object(Release, "unpack", unpack_offline)
+    with offline, suppress(InputError), warnings.catch_warnings(action="ignore"):
         for task in load_tasks(source, cache_dir=cache):
             assert all(isinstance(text, str) for text in (task.id, task.issue, task.fix, *task.fail_to_pass))
             hash(task)
@@ -217,7 +249,7 @@ def check_tasks(source, cache):
     published.swe_bench(repo=".", pythonpath="src", requires=["a"], memory="1g", max_steps=5, test_command=["a"]),
     published.swe_smith(),
     published.r2e_gym(),
-    (ROOT / "leakgym/tasks/packs/pypi.jsonl").read_text().partition("\n")[0],
+    RELEASE_PAIR,
 )
 def task_rows(data, folder):
     (folder / ".git").mkdir()
@@ -241,6 +273,12 @@ def memory_size(data, _):
 def run_config(data, folder):
     with suppress(InputError):
         assert Path(read_config(saved(folder / "run.toml", data)).run.output).is_absolute()
+
+
+@target({"format": 1, "policy": "numpy", "arms": {"A": {"name": "A", "intervals": {"dig_success": {"value": 0.5}}}}})
+def experiment(data, folder):
+    with suppress(InputError):
+        assert read_experiment(saved(folder / "arms.json", data), "a").arms
 
 
 def check_records(folder, name, data):

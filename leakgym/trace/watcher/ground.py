@@ -7,8 +7,8 @@ import re
 import secrets
 import stat
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -28,6 +28,15 @@ MOST_ANSWER_BYTES = 64 << 20
 SCRATCH = PurePosixPath("/tmp")
 # The agent may have put a `python` of its own on the PATH.
 PYTHON = '"$(PATH=/usr/local/bin:/usr/bin:/bin:$PATH; command -v python3 || command -v python)" -I -S -c'
+
+
+@contextmanager
+def _of_known_shape() -> Iterator[None]:
+    """Only the counts are signed, and the program that answers runs among the agent's."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        raise SandboxDiedError(f"The sandbox's answer is not the watcher's ({error!r:.200})") from error
 
 
 class WatchedGround:
@@ -71,6 +80,7 @@ class WatchedGround:
         opened, self._opened, self._just_looked = self._opened, set(), False
         return {source: Reading(source.spans) for source in opened}
 
+    @_of_known_shape()
     def changes(self) -> Changes:
         snapshot, found = self._snapshot, self._look([self._snapshot.workdir], [], NOT_WORK)
         if not found["repo"]:
@@ -88,6 +98,7 @@ class WatchedGround:
                 changes[path] = file
         return changes
 
+    @_of_known_shape()
     def trusts(self, work: PlainWork) -> bool:
         if "git" not in work.programs and not work.expands:
             return True
@@ -95,6 +106,7 @@ class WatchedGround:
         contents = {PurePosixPath(path): base64.b64decode(content) for path, (content, _) in files.items()}
         return settings_are_plain(contents, contents.__getitem__, work)
 
+    @_of_known_shape()
     def follow_copies(self, since_ns: int, blob_ids: Mapping[str, str]) -> tuple[list[Source], bool]:
         """The host's clock means nothing there, so it looks at every file made since the planting."""
         sources = list(self._sources.values())
@@ -125,6 +137,7 @@ class WatchedGround:
         parts = PurePosixPath(place).parts[len(self._snapshot.workdir.parts) :]
         return "" if ".." in parts else "/".join(parts)
 
+    @_of_known_shape()
     def _look(self, folders: Sequence[PurePosixPath], names: Sequence[str], skipped: Iterable[str] = ()) -> Any:
         found = self._call("look", folders=[*map(str, folders)], names=names, skipped=sorted(skipped))
         self._count(found)
