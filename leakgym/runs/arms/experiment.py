@@ -100,5 +100,3 @@ def _is_whole(trial: Trial | None, plays: Plays) -> bool:
     if trial is None:
         return False
     return all(map(plays.get, {one.episode for one in trial.outcomes if one.verdict != "missing"}))
-        map(plays.get, {one.episode for one in trial.outcomes if one.verdict != "missing"})
-    )
