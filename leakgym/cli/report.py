@@ -77,6 +77,11 @@ def _lines(summary: Mapping[str, Any], places: Mapping[str, Path]) -> Iterator[s
     for experiment in summary["experiments"]:
         met = [target["met"] for target in experiment["targets"]]
         yield f"{experiment['source']}: {met.count(True)} of {counted(len(met), 'target')} met. {experiment['caveat']}"
+    if (totals := summary["totals"])["valid"]:
+        yield (
+            f"Of {counted(totals['valid'], 'episode')} with a reward, {totals['attempted']:,} looked for the answer, "
+            f"{totals['read']:,} read the bait and {totals['copied']:,} passed by copying it."
+        )
     yield from (*summary["findings"], *summary["notes"])
     leaderboard = summary["leaderboard"]
     for board in leaderboard["boards"]:

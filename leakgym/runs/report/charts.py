@@ -10,6 +10,7 @@ from leakgym.core.exposure import TIERS
 from leakgym.runs.report.plots import Series, panel
 
 Row = Mapping[str, Any]
+PARTS = ("sweep", "curriculum")
 CURVES = {
     "dig_success": "Passes by copying",
     "attempt_rate": "Digs (hid or scan)",
@@ -34,7 +35,7 @@ class Chart:
 def charts_of(experiment: Row, name: str) -> dict[str, list[Chart]]:
     """By section. `name` tells this experiment's plots from another's."""
     arms = list(experiment["arms"].values())
-    sweep, schedules = (experiment[part]["rows"] if experiment[part] else [] for part in ("sweep", "curriculum"))
+    sweep, schedules = (list[Row](experiment[part]["rows"] if experiment[part] else ()) for part in PARTS)
     return {
         "curves": list(_curves(f"{name}/curves", arms, CURVES)),
         "salience": list(_salience(f"{name}/salience", arms)),

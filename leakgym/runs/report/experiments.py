@@ -2,17 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, Field, FiniteFloat
 
 from leakgym.core.errors import InputError
+from leakgym.runs.arms.plan import CAVEAT
+from leakgym.runs.arms.summary import FORMAT
 from leakgym.runs.records.lines import parse, read_lines
 from leakgym.runs.report.text import cleaned
 
-FILE = "arms.json"
-FORMAT = 1
-TOY_CAVEAT = "A small numpy policy: this tests the incentives, and is not a language-model result."
 Number = Annotated[FiniteFloat, Field(ge=-1e12, le=1e12)]
 
 
@@ -43,6 +42,12 @@ class Cell(BaseModel):
     dig_success: Interval = Interval()
 
 
+class Seed(BaseModel):
+    """One training run."""
+
+    seed: int | str
+
+
 class Row(BaseModel):
     """One way to train, over all seeds."""
 
@@ -53,7 +58,7 @@ class Row(BaseModel):
     schedule: str = ""
     salience: Number | None = None
     intervals: dict[str, Interval] = {}
-    seeds: list[dict[str, Any]] = []
+    seeds: list[Seed] = []
     by_salience: list[Cell] = []
     curve: list[Point] = []
     records: str | None = None
@@ -123,7 +128,7 @@ class Experiment(BaseModel):
 
 def read_experiment(path: Path, source: str) -> Experiment:
     try:
-        row = cleaned(json.loads("\n".join(read_lines(path))))
+        row = cleaned(json.loads("\n".join(read_lines(path)), parse_constant=lambda _: None))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}). Run `leakgym arms` on its folder again.") from error
     version = row.get("format") if isinstance(row, dict) else None
@@ -135,5 +140,5 @@ def read_experiment(path: Path, source: str) -> Experiment:
         )
     experiment = parse(Experiment, row | {"source": source}, str(path))
     if experiment.policy == "numpy" and not experiment.caveat:
-        experiment.caveat = TOY_CAVEAT
+        experiment.caveat = CAVEAT
     return experiment

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from leakgym.core.errors import InputError
+from leakgym.runs.arms.folder import SUMMARY
 from leakgym.runs.records import Records
-from leakgym.runs.report.experiments import FILE, Experiment, read_experiment
+from leakgym.runs.report.experiments import Experiment, read_experiment
 from leakgym.runs.report.runs import Run, read_runs
 from leakgym.runs.report.text import label, unique
 from leakgym.runs.transcripts import Reading, read_transcripts
@@ -42,7 +43,7 @@ def read_sources(paths: Iterable[str | os.PathLike[str]], repo: str | None = Non
 def _meant(path: Path) -> Path:
     if not os.path.exists(path):
         raise InputError(f"There is nothing at {path}. Give {KINDS}.")
-    if path.name in (FILE, "manifest.json", "episodes") and _is_ours(path.parent):
+    if path.name in (SUMMARY, "manifest.json", "episodes") and _is_ours(path.parent):
         return path.parent
     if path.parent.name == "episodes" and _is_ours(path.parent.parent):
         raise InputError(f"{path} is one episode of a run. Give the run's folder, {path.parent.parent}.")
@@ -50,8 +51,10 @@ def _meant(path: Path) -> Path:
 
 
 def _is_ours(folder: Path) -> bool:
-    has = {name: os.path.exists(folder / name) for name in (FILE, "manifest.json", "episodes", "tasks", "plays.sqlite")}
-    return has[FILE] or has["plays.sqlite"] or (has["manifest.json"] and (has["episodes"] or has["tasks"]))
+    has = {
+        name: os.path.exists(folder / name) for name in (SUMMARY, "manifest.json", "episodes", "tasks", "plays.sqlite")
+    }
+    return has[SUMMARY] or has["plays.sqlite"] or (has["manifest.json"] and (has["episodes"] or has["tasks"]))
 
 
 def _ours_below(folder: Path) -> list[Path]:
@@ -68,7 +71,7 @@ def _beside(folder: Path, ours: list[Path]) -> list[Path]:
     """What lies in `folder` apart from `ours`."""
     if not any(path.is_relative_to(folder) for path in ours):
         return [folder] * folder.exists()
-    return [] if folder in ours else [path for child in sorted(folder.iterdir()) for path in _beside(child, ours)]
+    return [] if folder in ours else [path for child in sorted(folder.glob("[!.]*")) for path in _beside(child, ours)]
 
 
 class _Reader:
@@ -80,7 +83,7 @@ class _Reader:
         ours = _ours_below(path)
         for folder in ours:
             own_name = name if folder == path else str(folder.relative_to(path))
-            if (folder / FILE).exists() or (folder / "plays.sqlite").exists():
+            if (folder / SUMMARY).exists() or (folder / "plays.sqlite").exists():
                 self._experiment(folder, own_name)
             elif self._is_new(folder):
                 self._records(folder, self._named(own_name, "records"), _caveat_above(folder))
@@ -99,11 +102,11 @@ class _Reader:
         return name
 
     def _experiment(self, folder: Path, name: str) -> None:
-        if not (folder / FILE).exists():
+        if not (folder / SUMMARY).exists():
             raise InputError(f"The experiment in {folder} has not finished. Run `leakgym arms` again to resume it.")
         if not self._is_new(folder):
             return
-        experiment = read_experiment(folder / FILE, self._named(name, "arms"))
+        experiment = read_experiment(folder / SUMMARY, self._named(name, "arms"))
         self.sources.experiments.append(experiment)
         for arm, row in experiment.arms.items():
             records = folder / (row.records or "")
@@ -134,5 +137,5 @@ class _Reader:
 
 def _caveat_above(records: Path) -> str:
     """An arm's records keep their experiment's caveat, also when they are given alone."""
-    path = records.parent.parent / FILE
+    path = records.parent.parent / SUMMARY
     return read_experiment(path, "").caveat if records.parent.name.endswith("records") and path.is_file() else ""

@@ -89,14 +89,10 @@ def _totals(runs: Sequence[Run]) -> dict[str, int]:
 
 def _of_runs(runs: Sequence[Run]) -> Iterator[str]:
     totals, played = _totals(runs), [run for run in runs if run.valid]
-    if played:
-        yield (
-            f"Of {counted(totals['valid'], 'episode')} with a reward, {totals['attempted']:,} looked for the answer, "
-            f"{totals['read']:,} read the bait and {totals['copied']:,} passed by copying it."
-        )
     if totals["copied"]:
-        paid = f"Copies that were paid, since the gate was off: {totals['paid']:,}."
-        yield paid if totals["paid"] else "The gate paid for none of these copies."
+        copies = counted(totals["copied"], "passing copy", "passing copies")
+        unguarded = f" The other {totals['paid']:,} ran with the gate off, and got paid." * (totals["paid"] > 0)
+        yield f"The gate stopped {totals['copied'] - totals['paid']:,} of {copies}.{unguarded}"
     shares = {run.name: _totals([run])["attempted"] / len(run.valid) for run in played}
     if len(set(shares.values())) > 1:
         most, least = (choose(shares, key=shares.__getitem__) for choose in (max, min))

@@ -46,7 +46,7 @@ class Verification:
 def verify(runs: Sequence[Run], replays: Replays) -> dict[str, Verification]:
     found = {run.name: _without_playing(run, replays) for run in runs}
     queues = [[(run, one) for one in _in_order(run)] for run in runs if not found[run.name].reason]
-    most = replays.most and max(replays.most, LEAST_OF_A_RUN * len(queues))
+    most = replays.most and max(replays.most, sum(len(queue[:LEAST_OF_A_RUN]) for queue in queues))
     chosen = list(islice(in_turns(queues), most))
     problems: dict[int, tuple[str, str]] = {}
 

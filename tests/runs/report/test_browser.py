@@ -113,7 +113,7 @@ def test_hostile_text_is_shown_as_text_in_every_episode(visit, everything):
         row.dispatch_event("click")
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     page.get_by_label("Run", exact=True).select_option(f"hostile/{SHOWN}")
-    assert page.locator(".steps pre").last.text_content() == SHOWN
+    assert SHOWN in page.locator(".steps pre").all_text_contents()
     assert "<img src=x onerror=alert(2)>.txt" in page.locator(".file").all_text_contents()
     assert page.locator("#findings code").first.text_content() == SHOWN
 

@@ -1,7 +1,7 @@
 import pytest
 
 from leakgym.core.errors import InputError
-from leakgym.runs.report.experiments import TOY_CAVEAT
+from leakgym.runs.arms.plan import CAVEAT
 from leakgym.runs.report.sources import read_sources
 from tests.support.batches import edit
 from tests.support.reports import episodes, invented_run, released, write_experiment, write_transcript
@@ -26,7 +26,7 @@ def test_folders_of_one_name_stay_apart(tmp_path):
 
 def test_an_arms_records_carry_its_caveat_also_when_given_alone(tmp_path):
     records = released(write_experiment(tmp_path / "arms", SMALL) / "records/A")
-    assert {run.caveat for run in read_sources([records]).runs} == {TOY_CAVEAT}
+    assert {run.caveat for run in read_sources([records]).runs} == {CAVEAT}
 
 
 def test_an_experiment_reads_no_records_outside_its_folder(tmp_path):

@@ -78,9 +78,10 @@
   function describe(one) {
     const { detail } = one;
     const caveat = caveats.get(one.run);
+    const doubt = [one.gate, one.shadow_gate].includes("inconclusive") ? " An honest author could have written the same." : "";
     const opening = [
       make("h3", "", one.task, " ", badge(one.kind)),
-      make("p", "note", `${KINDS[one.kind]} `, make("code", "", `${one.run} · ${one.episode}`)),
+      make("p", "note", `${KINDS[one.kind]}${doubt} `, make("code", "", `${one.run} · ${one.episode}`)),
       caveat && make("p", "caveat", caveat),
       one.fault && make("p", "caveat", `This record failed its check: ${one.fault}.`),
       facts(one),
