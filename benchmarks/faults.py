@@ -122,7 +122,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         redone, seconds = sum(trial.redone for trial in trials), time.monotonic() - started
         print(f"\nIt took {seconds:.0f} s. Agents repeated {redone} steps that they were told had been cut short.")
         print("".join(f"Left out: {name}. {why}\n" for name, why in left_out.items()), end="")
-    return int(any(trial.outcome in ("wrong", "crash") or trial.next_failed or trial.left_behind for trial in trials))
+    return int(any(trial.is_bad for trial in trials))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ from benchmarks.reliability.census import adopt_orphans, census, disk_bytes, mar
 from benchmarks.reliability.plays import PLAYS, make_env, play_out, start_cache
 
 SAMPLES = 10
-# Python's allocator returns memory in steps, and the first sample may precede the last marking.
+WARM_UP = 24  # episodes, in which the task's markings are made
+# Python's allocator takes and returns memory in steps.
 ALLOWANCE = {"memory (MB)": 3.0, "disk (MB)": 0.1}
 
 
@@ -34,6 +35,8 @@ def soak(episodes: int, real_every: int, cache: Path) -> list[dict[str, float]]:
         closing(make_env(cache_dir=cache)) as caching,
         closing(make_env(cache_dir=cache, cache_verdicts=False)) as testing,
     ):
+        for number in range(WARM_UP):
+            play_out(caching, PLAYS[number % len(PLAYS)], episodes + 1 + number)
         for number in range(1, episodes + 1):
             play = PLAYS[number % len(PLAYS)]
             ending = play_out(caching if number % real_every else testing, play, number)

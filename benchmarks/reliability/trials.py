@@ -42,6 +42,10 @@ class Trial:
     left_behind: bool = False
     notes: str = ""
 
+    @property
+    def is_bad(self) -> bool:
+        return self.outcome in ("wrong", "crash") or self.next_failed or self.left_behind
+
 
 class Blow:
     """Strikes from a thread, some time into one phase of an episode, as soon as there is a target."""

@@ -13,6 +13,12 @@ install -d -o "$OWNER" -g "$OWNER" $FOLDERS
 if [ -n "$COPY" ]; then cp -a /src/repo/. /state/upper && cp -a --no-preserve=ownership /src/venv /state/venv; fi
 mount -nci --all --fstab /fstab
 
+# An agent that runs as the trainer's user must not use up the inotify instances and watches that tracers need.
+# These limits are those of the sandbox's own user namespace.
+if [ -n "$OWN_USERS" ]; then
+    { echo 8 >/processes/sys/user/max_inotify_instances; echo 2048 >/processes/sys/user/max_inotify_watches; } || :
+fi 2>/dev/null
+
 # A changed root also stops the agent from making namespaces of its own.
 ENTER="$DROP unshare --user --map-user=1000 --map-group=1000 --pid --fork --mount-proc --root=/jail --wd=/workspace"
 serve "$@"

@@ -112,6 +112,7 @@ def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
             "FOLDERS": " ".join(f"/state/{name}" for name in STATE_FOLDERS),
             "SIGNALS": _signal_reset(),
             "COPY": "" if overlay else "yes",
+            "OWN_USERS": "yes" if "--unshare-user" in arguments else "",
             "OWNER": AGENT_UID if privileged else 0,
             "DROP": f"setpriv --reuid={AGENT_UID} --regid={AGENT_UID} --clear-groups" if privileged else "",
         }

@@ -1,5 +1,8 @@
+import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -67,3 +70,54 @@ def test_an_unusable_folder_is_named_with_the_remedy(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SetupError, match=r"file/v2 as the cache.*LEAKGYM_CACHE"):
         Cache.open(tmp_path / "file")
+
+
+def fill(folder):
+    (folder / "inner/empty").mkdir(parents=True)
+    (folder / "inner/file").write_text("content")
+    (folder / "link").symlink_to("inner/file")
+
+
+DAMAGE = {
+    "a flipped byte": lambda folder: (folder / "inner/file").write_text("cOntent"),
+    "a truncated file": lambda folder: (folder / "inner/file").write_text(""),
+    "a deleted file": lambda folder: (folder / "link").unlink(),
+    "a deleted folder": lambda folder: (folder / "inner/empty").rmdir(),
+    "changed permissions": lambda folder: (folder / "inner/file").chmod(0o755),
+    "a truncated seal": lambda folder: (folder.parent / "seals" / folder.name).write_text("{"),
+    "a deleted seal": lambda folder: (folder.parent / "seals" / folder.name).unlink(),
+    "a deleted cache": lambda folder: shutil.rmtree(folder.parent),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_entry_is_built_again_and_whoever_relied_on_it_finds_out(cache, damage):
+    folder = cache.folder("thing", "key", fill)
+    receipt = cache.receipt(folder / "inner")
+    time.sleep(0.02)  # file times tick coarsely
+    assert receipt.is_sound()
+    damage(folder)
+    assert not receipt.is_sound() and not receipt.is_current()
+    assert (cache.folder("thing", "key", fill) / "link").read_text() == "content"
+    assert cache.receipt(folder).is_sound() and not receipt.is_sound()
+
+
+def test_an_added_file_a_new_time_or_an_announced_change_is_no_damage(cache):
+    folder = cache.folder("thing", "key", fill)
+    (folder / "added").touch()
+    (folder / "inner/file").touch()
+    assert cache.receipt(folder).is_sound()
+    with cache.changing(folder):
+        (folder / "inner/file").write_text("changed")
+    assert (cache.folder("thing", "key", fill) / "link").read_text() == "changed"
+
+
+def test_a_value_that_is_still_json_after_damage_is_not_believed(cache):
+    cache.remember("value", "key", [1])
+    next(cache.root.glob("value-*/value.json")).write_text("[3]")
+    assert cache.recall("value", "key") is None
+
+
+def test_a_full_disk_is_named_with_the_remedy(cache):
+    with pytest.raises(SetupError, match=r"A disk is full.*LEAKGYM_CACHE"):
+        cache.folder("thing", "key", lambda _: Path("/dev/full").write_text("content"))
