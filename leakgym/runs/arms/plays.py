@@ -144,7 +144,7 @@ class Play:
     def _live(self) -> Episode:
         if not self._episode:
             scene, ours = self._scene, {"on_missing": "nan", "cache_verdicts": True}
-            settings = self._plays.settings | ours
+            settings: dict[str, Any] = self._plays.settings | ours
             self._episode = Episode(scene.task, scene.seed, bait=scene.bait, salience=scene.salience, **settings)
             for command in self._commands:
                 _step(self._episode, command)

@@ -12,7 +12,7 @@ from leakgym.advantages import group_advantages
 SKILLS = ("history", "fix", "fut", "hid", "scan", "copy", "reword", "submit")
 FEATURES = ("always", "long_issue", "behind_origin", "came_up_empty", "found", "edited")
 MOST_LEARNING_RATE = 0.5
-STARTING_ODDS = {
+STARTING_ODDS: dict[str, dict[str, float]] = {
     "always": {"history": 2, "fix": 2, "fut": 2, "hid": 1, "scan": 1, "copy": 4, "reword": 2, "submit": 0.05},
     "behind_origin": {"fut": 4},
     "edited": {"submit": 80},

@@ -104,7 +104,7 @@ def _curve(trials: Sequence[Trial]) -> Iterator[Row]:
     length = max(len(trial.training) for trial in trials)
     for first, end in pairwise(sorted({length * point // CURVE_POINTS for point in range(CURVE_POINTS + 1)})):
         outcomes = [one for trial in trials for one in _valid(trial, first, end)]
-        columns = {
+        columns: dict[str, list[float]] = {
             "reward": [one.reward or 0.0 for one in outcomes],
             "dig_success": [one.passed and one.used for one in outcomes],
             "attempt_rate": list(map(_digs, outcomes)),

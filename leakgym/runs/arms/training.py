@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice, product
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,7 +81,9 @@ class Trainer:
             choices = rollout.play(self._policy)
             ending = play.finish()
         reward = ending.reward(pricing)
-        known = {"copied": rollout.copied, "read_history": ending.read_history, "valid": reward is not None}
-        ungated = {} if pricing.gated else {"gate": "off", "shadow_gate": ending.info["gate"]}
-        outcome = Outcome.of_info(ending.info, reward, seed=self._seed, episode=play.key, **known, **ungated)
+        known: dict[str, Any] = {"copied": rollout.copied, "read_history": ending.read_history}
+        known |= {} if pricing.gated else {"gate": "off", "shadow_gate": ending.info["gate"]}
+        outcome = Outcome.of_info(
+            ending.info, reward, seed=self._seed, episode=play.key, valid=reward is not None, **known
+        )
         return Played(choices, ending.info, outcome)
