@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from leakgym.core.resources import suppress_file_errors
@@ -71,26 +72,40 @@ def _shell_is_plain(workspace: LocalWorkspace, work: PlainWork) -> bool:
         + _odd_values(work),
         f"\\builtin declare -F -- {programs}",
         "\\builtin compgen -e",
-        '\\builtin echo "${LD_LIBRARY_PATH-}"',
+        '\\builtin echo "${LD_LIBRARY_PATH-}"; \\builtin echo "${PATH-}"',
     )
     # Inside a function named `builtin`, FUNCNAME is set, and spoils the separators.
-    probe = "{ " + "; \\builtin echo @${FUNCNAME-}; ".join(questions) + "; } 2>/dev/null"
+    asking = "; \\builtin echo @${FUNCNAME-}; ".join(questions)
+    probe = f"\\builtin alias -- '{{' '}}' '[[' 2>/dev/null; {{ {asking}; }} 2>/dev/null"
     answer = workspace.run(probe, timeout=PROBE_SECONDS)
     if answer.exit_code:  # the shell was killed or starved, and the command will get the next one
         answer = workspace.run(probe, timeout=PROBE_SECONDS)
     sections = answer.output.split("@\n")
     if len(sections) != len(questions):
         return False
-    found, traps, functions, variables, libraries = (section.splitlines() for section in sections)
+    found, traps, functions, variables, paths = (section.splitlines() for section in sections)
     return (
         not traps
         and not functions
         and all(line in work.programs or READ_ONLY_PROGRAM.fullmatch(line) for line in found)
-        and len(libraries) == 1
-        and (not libraries[0] or all(map(READ_ONLY_FOLDER.fullmatch, libraries[0].split(":"))))
+        and len(paths) == 2
+        and (not paths[0] or all(map(READ_ONLY_FOLDER.fullmatch, paths[0].split(":"))))
+        and _path_holds_still(workspace, paths[1], work)
         and all(name.isidentifier() for name in variables)
         and not any(STEERING_VARIABLE.fullmatch(name) for name in variables if name != "LD_LIBRARY_PATH")
     )
+
+
+def _path_holds_still(workspace: LocalWorkspace, path: str, work: PlainWork) -> bool:
+    """Whether the step cannot, by a `cd` or a copy, bring another program ahead of the ones that were found."""
+    ahead = takewhile(lambda folder: folder not in ("/usr/bin", "/bin"), path.split(":"))
+    unknown = [folder for folder in ahead if not READ_ONLY_FOLDER.fullmatch(folder)]
+    if not all(re.match(r"/(?!(.*/)?(proc|dev/fd)/)", folder) for folder in unknown):
+        return False
+    if not (unknown and work.copies and len(work.programs - {"cd", "echo"}) > 1):
+        return True
+    read_only = " && ".join(f"-d {folder} && ! -w {folder} && ! -O {folder}" for folder in map(shlex.quote, unknown))
+    return workspace.run(f"[[ {read_only} ]]", timeout=PROBE_SECONDS).exit_code == 0
 
 
 def _odd_values(work: PlainWork) -> str:

@@ -242,6 +242,8 @@ def _copy(words: Sequence[str], cwd: str) -> PlainWork | None:
     paths = [resolve(expand_tilde(path), cwd) for path in arguments.operands]
     if len(paths) < 2 or any(map(has_extension, paths[:-1])):
         return None
+    if re.search(r"/(\.gitconfig|config|config\.worktree|hooks)(/|$)", paths[-1]):  # it would steer a later `git`
+        return None
     *sources_inside, target_inside = [any(is_within(path, repo) for repo in USUAL_REPOSITORIES) for path in paths]
     # A folder copied into the repository from outside is applied, not only stored.
     return None if target_inside and not all(sources_inside) else PlainWork(bulk=True, copies=True)
