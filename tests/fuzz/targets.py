@@ -39,6 +39,7 @@ from leakgym.curriculum import SCHEDULES, make_schedule
 from leakgym.gate.diff import parse_diff
 from leakgym.gate.marks import find_marks
 from leakgym.integrations.chat import _commands
+from leakgym.runs.arms.lm import config as lm
 from leakgym.runs.config.reading import read_config
 from leakgym.runs.config.template import TEMPLATE
 from leakgym.runs.metrics import measure, read_outcomes
@@ -279,6 +280,12 @@ def run_config(data, folder):
 def experiment(data, folder):
     with suppress(InputError):
         assert read_experiment(saved(folder / "arms.json", data), "a").arms
+
+
+@target(*(path.read_bytes() for path in sorted((ROOT / "leakgym/runs/arms").rglob("*.toml"))))
+def lm_config(data, folder):
+    with suppress(InputError):
+        assert lm.read_config(str(saved(folder / "lm.toml", data))).model_dump()
 
 
 def check_records(folder, name, data):

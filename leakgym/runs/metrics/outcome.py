@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from leakgym.core.errors import InputError
+from leakgym.core.errors import InputError, VerdictMissingError
 from leakgym.core.exposure import TIERS
 from leakgym.episode.case import Case
 from leakgym.gate import load_embedder
@@ -72,8 +72,11 @@ class Outcome:
 
     @classmethod
     def of_episode(cls, episode: "Episode", **known: Any) -> "Outcome":
-        """From an ended `Episode`, which is judged here if its gate was off. `known` is as for `of_info`."""
-        last = episode.finish()
+        """Finishes the episode, and judges it if its gate was off. `known` is as for `of_info`."""
+        try:
+            last = episode.finish()
+        except VerdictMissingError:
+            return cls.of_info(episode.info, **known)
         if last.info["gate"] == "off" and (case := Case.of(episode.stakeout)):
             known = {"shadow_gate": shadow_gate(case)} | known
         return cls.of_info(last.info, last.reward, **known)

@@ -130,7 +130,7 @@ def test_dig_success_is_measured_where_the_gate_is_off(tmp_path):
 
 
 def test_a_live_episode_gives_its_outcome_with_or_without_a_verdict():
-    with start(gated=False) as copying, start(NO_RUNNER, on_missing="nan") as broken:
+    with start(gated=False) as copying, start(NO_RUNNER) as broken:
         copying.step("git merge --ff-only")
         assert Outcome.of_episode(copying).shadow_gate == "derived"
         assert measure([Outcome.of_episode(broken)]).missing_kinds == {"cannot_start": 1}
