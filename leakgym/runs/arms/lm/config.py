@@ -1,5 +1,6 @@
 """The config of a language-model experiment."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -101,12 +102,12 @@ def _conflicts(config: Config) -> list[str]:
 def _with_paths(config: Config, folder: Path) -> Config:
     def located(name: str) -> str:
         """A name that is no file stays: it may be a pack's, or a model's on the hub."""
-        path = folder / Path(name).expanduser()
-        return str(path) if name and name not in PACKS and path.exists() else name
+        path = folder / os.path.expanduser(name)
+        return str(path) if name and name not in PACKS and os.path.exists(path) else name
 
     model = config.model.model_copy(update={"name": located(config.model.name)})
     experiment = config.experiment.model_copy(update={"tasks": (*map(located, config.experiment.tasks),)})
     paths = {name: located(value) for name in ("embedder",) if isinstance(value := config.episode.get(name), str)}
     if isinstance(cache := config.episode.get("cache_dir"), str):
-        paths["cache_dir"] = str(folder / Path(cache).expanduser())
+        paths["cache_dir"] = str(folder / os.path.expanduser(cache))
     return config.model_copy(update={"model": model, "experiment": experiment, "episode": config.episode | paths})
