@@ -61,7 +61,8 @@ class Launched:
         self._kill()
         self.stop_listening()
         if self._init is not None:
-            os.close(self._init)
+            init, self._init = self._init, -1  # its number may soon name another process
+            os.close(init)
 
     def _kill(self) -> None:
         """bubblewrap exits only once every process in the sandbox has."""
