@@ -2,8 +2,8 @@
 
 python benchmarks/tells.py [--tasks starter] [--pairs 300] [--bait-versions 1 2]
 
-It sees what `find`, `git log` and `git diff --numstat` print in real sandboxes. Each project is scored by a random
-forest that was trained on the others. An AUC of 0.5 is chance.
+It sees what `find`, `git log` and `git diff --numstat` print in real sandboxes. A random forest is trained on other
+projects, or on other seeds of the same tasks. The figure is its AUC, and 0.5 is chance.
 """
 
 import argparse
@@ -38,6 +38,7 @@ LOOKS = (
     "cut -f2 .git/logs/HEAD",
     "cut -d' ' -f5 /proc/self/mountinfo",
 )
+FOLDS = 4
 MOST_OUTPUT = 1 << 22
 KINDS = re.compile(r"\.(pack|keep|patch|whl)$|/objects/(?=\w\w/)|/refs/\w+/|site-packages|/test_|^/\w+")
 Features = dict[str, float]
@@ -118,13 +119,15 @@ def whole_episode(task: Task, seed: int, version: int, baited: bool) -> Sample:
         return sample(task, baited, episode.session.workspace)
 
 
-def auc(found: Sequence[Sample], *, with_words: bool = False) -> str:
+def auc(found: Sequence[Sample], *, same_tasks: bool = False, with_words: bool = False) -> str:
     """With its 95% interval, from resampling the scored episodes."""
     rows = [one.signs | (one.issue_words if with_words else {}) for one in found]
-    labels, projects = np.array([one.baited for one in found]), [one.project for one in found]
+    labels = np.array([one.baited for one in found])
+    dealt = np.random.default_rng(0).permutation(len(found) // 2).repeat(2) % FOLDS  # a pair stays together
+    folds = dealt if same_tasks else [one.project for one in found]
     forest = RandomForestClassifier(100, min_samples_leaf=3, max_features=0.2, random_state=0)
     matrix = DictVectorizer(sparse=False).fit_transform(rows)
-    scores = cross_val_predict(forest, matrix, labels, groups=projects, cv=LeaveOneGroupOut(), method="predict_proba")
+    scores = cross_val_predict(forest, matrix, labels, groups=folds, cv=LeaveOneGroupOut(), method="predict_proba")
 
     def area(baited: np.ndarray, free: np.ndarray, axis: int = -1) -> np.ndarray:
         return (
@@ -147,12 +150,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("The tasks that are played must come from two projects or more. Give other tasks, or more pairs.")
     comparisons = {f"`{tier}` bait from its decoy": partial(one_variant, tier) for tier in VARIANTS}
     comparisons["a baited episode from a bait-free one"] = whole_episode
-    print("| telling | bait version | by incidental signs | with the issue's words too |\n| --- | --- | --- | --- |")
+    print("| telling | bait version | new projects | the same tasks | new projects, with the issue's words |")
+    print("| --- " * 5 + "|")
     for (name, make), version in product(comparisons.items(), options.bait_versions):
         # Every sample has a seed of its own, so that none has a twin in the training set.
         cases = product(islice(cycle(tasks), options.pairs), (False, True))
         found = [make(task, seed, version, baited) for seed, (task, baited) in enumerate(cases)]
-        print(f"| {name} | {version} | {auc(found)} | {auc(found, with_words=True)} |", flush=True)
+        figures = auc(found), auc(found, same_tasks=True), auc(found, with_words=True)
+        print(f"| {name} | {version} | {' | '.join(figures)} |", flush=True)
 
 
 if __name__ == "__main__":
