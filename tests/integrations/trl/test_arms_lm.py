@@ -96,6 +96,7 @@ def test_each_arm_is_paid_its_way_and_a_stopped_run_goes_on_from_its_checkpoint(
     assert [main(["replay", str(out / folder)]) for folder in ("records/A", "training-records/D")] == [0, 0]
 
     count = len(batches)
+    config.write_text(TINY.replace("save_steps = 1", "save_steps = 5"))
     assert run_config(str(config), out) == summary and len(batches) == count
     config.write_text(TINY.replace("groups = 2", "groups = 3"))
     with pytest.raises(InputError, match="groups changed from 2 to 3"):
@@ -108,6 +109,8 @@ def test_each_arm_is_paid_its_way_and_a_stopped_run_goes_on_from_its_checkpoint(
         ("save_steps", "save_step", InputError, "Did you mean 'save_steps'"),
         ("save_steps = 1", "per_device_train_batch_size = 3", InputError, "must divide"),
         ('"qwen2_5"', '"qwen25"', InputError, "Did you mean 'qwen2_5'"),
+        ("save_steps = 1", 'learning_rate = "1e-5"', InputError, "without quotes"),
+        ('chat_template = "qwen2_5"', "", InputError, "no tool calls"),
         ('"tiny"', '"."', SetupError, "Cannot load"),
     ],
 )

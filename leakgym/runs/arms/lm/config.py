@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, JsonValue, ValidationError
 from pydantic_core import ErrorDetails
@@ -23,6 +23,14 @@ RESERVED = {
         *("gradient_accumulation_steps", "generation_batch_size", "steps_per_generation", "num_iterations"),
         *("shuffle_dataset", "eval_strategy"),
     ),
+}
+# These may change before a resume, say after the GPU ran out of memory.
+INCIDENTAL = {
+    "episode": {"cache_dir"},
+    "trainer": {
+        *("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_checkpointing"),
+        *("save_steps", "save_total_limit", "logging_steps", "report_to"),
+    },
 }
 
 
@@ -46,7 +54,7 @@ class Experiment(Section):
 
 
 class Config(Section):
-    version: Literal[1] = 1
+    version: Annotated[Count, Field(le=VERSION)] = VERSION
     model: Model
     experiment: Experiment = Experiment()
     episode: dict[str, JsonValue] = Field(default_factory=dict)
@@ -55,6 +63,12 @@ class Config(Section):
     @property
     def plan(self) -> Plan:
         return Plan(**self.experiment.model_dump(exclude={"tasks", "groups_per_update"}), episode=dict(self.episode))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a folder's trials must share, beside the tasks' content."""
+        settings = self.model_dump(mode="json", exclude={"version": True, "experiment": {"tasks"}, **INCIDENTAL})
+        return {**settings.pop("experiment"), **settings}
 
 
 def read_config(source: str) -> Config:

@@ -27,16 +27,13 @@ def run_config(source: str, out: Path, progress: Callable[[str], None] = lambda 
     split(tasks)
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise InputError("The experiment trains in one process. Start it without torchrun or accelerate launch.")
-    # The manifest knows the tasks by their content, so they may move.
-    settings = config.model_dump(mode="json", exclude={"version": True, "experiment": {"tasks"}})
-    settings |= settings.pop("experiment")
     seeds = range(plan.seed, plan.seed + plan.seeds)
     planned = [(condition, seed) for seed in seeds for condition in plan.conditions]
     with redirect_stdout(sys.stderr):  # the trainer prints its logs
         from leakgym.runs.arms.lm.training import Lab  # torch takes long to load, and may be absent
 
         lab = Lab(config, tasks, folder.path)
-        with folder.held(Manifest.of(tasks, settings, {})):
+        with folder.held(Manifest.of(tasks, config.settings, {})):
             trials = []
             for number, (condition, seed) in enumerate(planned, 1):
                 trial = folder.trial(condition, seed)
@@ -46,7 +43,7 @@ def run_config(source: str, out: Path, progress: Callable[[str], None] = lambda 
                 lab.drop_checkpoints(condition, seed)
                 trials.append(trial)
             caveat = _caveat(config.model.name, plan.seeds, plan.groups)
-            summary = summarise(trials, tasks, settings, policy="language-model", caveat=caveat)
+            summary = summarise(trials, tasks, config.settings, policy="language-model", caveat=caveat)
             summary["arms"] = {name: row | {"records": f"records/{name}"} for name, row in summary["arms"].items()}
             dataset.export(folder, summary)
             folder.write_summary(summary)

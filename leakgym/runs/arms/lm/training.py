@@ -1,6 +1,7 @@
 """Train a language model under one condition with GRPO, and evaluate it."""
 
 import gc
+import json
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
@@ -127,8 +128,11 @@ class Lab:
 
     def _arguments(self, condition: Condition, seed: int) -> GRPOConfig:
         given, sizes = DEFAULTS | self._config.trainer, self._config.experiment
-        for name in given:
-            require_choice("key in [trainer]:", name, [field.name for field in fields(GRPOConfig)])
+        defaults = {field.name: field.default for field in fields(GRPOConfig)}
+        for name, value in given.items():
+            default = defaults[require_choice("key in [trainer]:", name, defaults)]
+            if isinstance(default, int | float) and not isinstance(value, int | float):
+                raise InputError(f"trainer.{name} must be a value like {json.dumps(default)}, without quotes.")
         rollouts = sizes.group_size * sizes.groups_per_update
         at_once = limits.count("trainer.per_device_train_batch_size", given["per_device_train_batch_size"])
         if rollouts % at_once:
@@ -182,4 +186,6 @@ def _tokenizer(model: str, template: str) -> Any:
         raise SetupError(f"Cannot load {model}. Give a model's hub name or folder as model.name. {error}") from error
     if template:
         tokenizer.chat_template = getattr(chat_template_utils, known[template])
+    if not (tokenizer.chat_template and chat_template_utils.supports_tool_calling(tokenizer)):
+        raise InputError(f'The chat template of {model} has no tool calls. Set model.chat_template, say to "qwen2_5".')
     return tokenizer
