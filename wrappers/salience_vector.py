@@ -51,7 +51,7 @@ class VectorSalienceCurriculum(VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         asked, rest = explicit(options)
         mask = np.asarray(rest.get("reset_mask", [True] * self.num_envs), dtype=bool)
-        seeds = [seed] * self.num_envs if seed is None or np.isscalar(seed) else list(seed)
+        seeds: list[Any] = [seed] * self.num_envs if seed is None or np.isscalar(seed) else list(seed)
         if mask.shape != (self.num_envs,) or len(seeds) != self.num_envs:
             raise InputError(f"A reset_mask or a list of seeds needs one entry for each of {self.num_envs} members.")
         if isinstance(seed, int):

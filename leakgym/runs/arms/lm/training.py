@@ -172,7 +172,7 @@ def _last_checkpoint(folder: Path) -> str | None:
     """The trainer's state is written last, so a checkpoint without a whole one was cut short."""
     states = [path for path in folder.glob("checkpoint-*/trainer_state.json") if path.read_bytes().endswith(b"\n}\n")]
     last = max((path.parent for path in states), key=lambda path: int(path.name.rpartition("-")[2]), default=None)
-    return last and str(last)
+    return str(last) if last else None
 
 
 def _tokenizer(model: str, template: str) -> Any:
