@@ -100,7 +100,7 @@ def _played(trajectory: Trajectory, records: Records, manifests: list[Manifest])
         raise InputError(f"{trajectory.path} names a manifest that its folder lacks. Copy a run's folder as a whole.")
     try:
         outcome = outcome_of(trajectory, records)
-    except InputError as error:
+    except (InputError, OverflowError) as error:
         raise InputError(f"Cannot count {trajectory.path}: {error}") from error
     if not 0 <= outcome.salience <= 1 or abs(outcome.reward or 0) > 1e12:
         raise InputError(f"{trajectory.path} is damaged (an impossible salience or reward). Restore it, or remove it.")
@@ -137,6 +137,6 @@ def _fault(trajectory: Trajectory) -> str:
         decision = Decision(str(end.info.get("gate")), "")
         reward, _ = decision.settle(end.tests, penalty=settings["penalty"], strict=settings["strict"])
         reward -= settings["attempt_penalty"] if settings.get("gated") and end.info.get("depth") else 0
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, OverflowError):
         reward = math.nan
     return "" if math.isclose(reward, end.reward) else "its reward does not follow from its tests and its gate"

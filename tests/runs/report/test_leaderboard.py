@@ -60,6 +60,7 @@ def test_a_sample_is_called_one_and_gives_every_run_its_share(tmp_path):
         (lambda rows: rows[-1].update(reward=1.0), True, "does not follow from its tests and its gate"),
         (lambda rows: rows[-1]["info"].update(verdict="failed"), True, "not that of its tests"),
         (lambda rows: rows[0]["settings"].update(penalty="much"), True, "does not follow"),
+        (lambda rows: rows[0]["settings"].update(penalty=10**400), True, "does not follow"),
     ],
 )
 def test_an_edit_that_shows_without_playing_is_caught_with_no_replay(tmp_path, change, reseal, reason):
