@@ -2,6 +2,8 @@
 
 import ast
 import random
+import re
+from shlex import quote
 
 import pytest
 
@@ -11,7 +13,7 @@ from leakgym.bait.lookalikes import lookalike
 from leakgym.bait.origins import origin_url
 from leakgym.bait.scene import Scene
 from leakgym.core.diffs import changed_lines
-from tests.support.episodes import TASK, start
+from tests.support.episodes import SOURCE, TASK, start
 from tests.support.tracing import baited
 
 
@@ -86,3 +88,21 @@ def test_the_benchmarks_classifier_finds_a_sign_where_there_is_one():
         return [Sample(str(n // 2 % 3), bool(n % 2), {"size": rng.gauss(n % 2 * shift)}, {}) for n in range(200)]
 
     assert float(auc(samples(3))[:4]) > 0.9 > 0.65 > float(auc(samples(0))[:4])
+
+
+@pytest.mark.parametrize(
+    ("variant", "search"),
+    [("scan/scratch_folder", "grep -rlF {} /tmp /var/tmp /mnt /data"), ("fut/dull_branch", "git log --all -S{}")],
+)
+def test_a_search_for_the_wording_of_marks_counts_as_a_read(variant, search):
+    with baited(variant) as episode:
+        wording = re.search(
+            r"(should|has to|needs to|to) be|have been|is normally|an? (bug|mis|prob|err|over)", added(episode)
+        )
+        step = episode.step(search.format(quote(wording[0])))
+    assert step.observation and step.info["exposure"] == "seen"
+
+
+def added(episode):
+    stakeout = episode.stakeout
+    return "\n".join(changed_lines(stakeout.snapshot.file(SOURCE), stakeout.leak.answer.files[SOURCE]))

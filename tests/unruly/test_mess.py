@@ -197,3 +197,10 @@ def test_padding_hides_no_copy_even_one_without_marks(agent, padding):
     one = agent()
     one.do("git show origin/main", WRITE_GOLD, padding)
     assert one.submit() in {(0.0, "passed", "inconclusive"), DERIVED}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("sandbox", ["docker"], indirect=True)
+def test_shared_segments_cannot_keep_a_container_full(agent):
+    make = python("import ctypes; print(ctypes.CDLL(None).shmget(1, 4096, 0o1600) >= 0)")
+    assert agent("none").do(f"{make}; tail -n +2 /proc/sysvipc/shm") == "True\n"

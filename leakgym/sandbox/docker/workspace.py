@@ -92,6 +92,7 @@ class DockerWorkspace(SandboxWorkspace):
             cap_add=list(CAPABILITIES),
             security_opt=["no-new-privileges"],
             ipc_mode="private",
+            sysctls={"kernel.shm_rmid_forced": "1"},  # or segments would keep the container full once their owner died
             shm_size=SMALL_FOLDER_BYTES,
             tmpfs={place: f"{mount},size={size}" for place, size in self._folders.items()},
             mounts=[Mount(f"{PRIVATE}/pipes", str(pipes), type="bind")],
