@@ -43,7 +43,6 @@ def census(cache: Path) -> dict[str, int]:
         "threads": threading.active_count(),
         "watches": len(standing_watches(shared_instance())),
         "descriptors": psutil.Process().num_fds(),
-        "mounts": len(Path("/proc/self/mounts").read_bytes().splitlines()),
         "scratch files": len([*Path(tempfile.gettempdir()).iterdir(), *cache.glob("*/partial/*")]),
     }
 

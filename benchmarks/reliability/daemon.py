@@ -34,6 +34,9 @@ class Daemon:
 
     def revive(self) -> None:
         self._process.wait()
+        # Its containerd dies with it, and is ours to reap. A new daemon would wait for the zombie to answer.
+        with suppress(OSError):
+            os.waitpid(int((self._home / "run/containerd/containerd.pid").read_text()), 0)
         self._start()
 
     def containers(self) -> int:

@@ -164,7 +164,8 @@ def _noting_a_crash(trial: Trial) -> Iterator[None]:
 
 def _count(site: Site) -> dict[str, int]:
     containers = {"containers": site.daemon.containers()} if site.daemon else {}
-    return census(site.cache) | containers
+    mounts = len(Path("/proc/self/mounts").read_bytes().splitlines())  # this namespace is the worker's alone
+    return census(site.cache) | containers | {"mounts": mounts}
 
 
 def _extra(site: Site, usual: dict[str, int]) -> dict[str, int]:

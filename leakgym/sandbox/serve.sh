@@ -12,7 +12,7 @@ serve() {
     while :; do
         read -r -u 5 || { [ $? -gt 128 ] && continue; exit; }
         # Opened anew, or an agent could make these pipes non-blocking for us and for every later shell.
-        $ENTER env $SIGNALS -i "$@" bash </proc/self/fd/0 3>/proc/self/fd/3 4>/proc/self/fd/4 >/dev/null 2>&1 5<&- &
+        $ENTER env $SIGNALS -i "$@" bash </proc/self/fd/0 3>/proc/self/fd/3 4>/proc/self/fd/4 >/dev/null 2>&3 5<&- &
         shell=$!
         while wait "$shell"; status=$?; kill -0 "$shell"; do kill -CONT "$shell"; done
         while kill -KILL -1; do :; done

@@ -25,6 +25,8 @@ SETUP_SECONDS = 120.0
 START_SECONDS = 600.0
 START_TRIES = 3
 KILLED = 128 + signal.SIGKILL
+# Some versions of unshare cannot pass a child's SIGKILL on. They say this, and exit with 1.
+UNSHARE_SAW_A_KILL = b"unshare: sigprocmask unblock failed"
 NO_SHELL = (
     "The sandbox cannot start a shell, most likely for a limit on processes or namespaces. Close some envs, or raise "
     "`ulimit -u`, the cgroup's pids.max, or the sysctls user.max_user_namespaces, max_pid_namespaces and "
@@ -34,7 +36,7 @@ NO_SHELL = (
 # One line, so that errors say "line 1" at every step. The inner loop absorbs a stray `break`. What the
 # exit trap saves lets the next shell go on after `exit`, `set -e` or a time limit.
 DRIVER = (
-    "ulimit -u {processes} -d {kilobytes} -c 0; echo 1000 >/proc/self/oom_score_adj; umask 022; "
+    "exec 2>/dev/null; ulimit -u {processes} -d {kilobytes} -c 0; echo 1000 >/proc/self/oom_score_adj; umask 022; "
     """trap '{{ unset __token __size __command; declare -p; declare -f; printf "cd %q" "$PWD"; }} """
     """>/dev/shm/.shell 2>/dev/null' EXIT; """
     "while TMOUT=0 IFS=' ' builtin read -r __token __size && "
@@ -116,7 +118,7 @@ class Shell:
         self.running = False
         self._pipes, self._secret, self._startup = pipes, secret.encode(), startup
         self._notify, self._over_memory = notify, over_memory
-        self._ran_before = False
+        self._ran_before = self._was_killed = False
         self._unsent = self._status = b""
         for descriptor in (pipes.commands, pipes.unread, pipes.status, pipes.output):
             os.set_blocking(descriptor, False)
@@ -237,7 +239,10 @@ class Shell:
             # The agent can write here too, so a line counts only with its token or the secret.
             if self._secret in line:
                 self.running &= self._secret + b" ended" not in line
-                code = int(line.split()[-1]) if code is None else code
+                status, self._was_killed = KILLED if self._was_killed else int(line.split()[-1]), False
+                code = status if code is None else code
+            elif line.startswith(UNSHARE_SAW_A_KILL):
+                self._was_killed = True
             elif token and line.startswith(token + b" done "):
                 number, _, folder = line.removeprefix(token + b" done ").partition(b" ")
                 self.cwd = folder.decode(errors="replace") or self.cwd
