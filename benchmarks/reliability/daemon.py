@@ -9,6 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import docker
+import psutil
+
+from benchmarks.reliability.census import descendants
 
 START_SECONDS = 180.0
 # Its own network and /run, so that it touches neither the bridge nor the containerd of the machine's daemon.
@@ -46,6 +49,10 @@ class Daemon:
         self._client.close()
         self._process.terminate()
         self._process.wait()
+        for process, words in descendants().items():  # shims that a killed daemon forgot
+            if any(word.startswith(str(self._home)) for word in words):
+                with suppress(psutil.Error):
+                    process.kill()
         subprocess.run(["umount", "--lazy", self._home / "data"], capture_output=True, check=False)
         shutil.rmtree(self._home, ignore_errors=True)
 
