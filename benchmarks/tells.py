@@ -106,7 +106,8 @@ def one_variant(tier: str, task: Task, seed: int, version: int, baited: bool) ->
     scene = Scene(prepared.snapshot, task.pythonpath, version)
     scene.begin(str(seed))
     answer = prepared.markings.leak("", 0).answer if baited else None
-    lay(scene, VARIANTS[tier][seed % len(VARIANTS[tier])], answer, for_certain=True)
+    variant = VARIANTS[tier][seed // 2 % len(VARIANTS[tier])]  # a pair shares it, so that every fold is balanced
+    lay(scene, variant, answer, for_certain=True)
     scene.finish()
     with closing(prepared.open_workspace(MOST_OUTPUT)) as workspace:
         workspace.write(scene.files.values())

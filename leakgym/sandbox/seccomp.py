@@ -1,4 +1,4 @@
-"""Refuse the system calls that namespaces do not confine. Docker's default profile refuses them too.
+"""Refuse the system calls that namespaces do not confine. Under Docker, the daemon's profile has this job.
 
 The session keyring is inherited from the trainer, and vsock reaches a virtual machine's host from any network
 namespace. io_uring could open such a socket past this filter.
