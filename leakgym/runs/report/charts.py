@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from leakgym.core.exposure import TIERS
-from leakgym.runs.report.plots import Series, panel
+from leakgym.runs.report.plots import NARROW, WIDE, Series, panel
 
 Row = Mapping[str, Any]
 PARTS = ("sweep", "curriculum")
@@ -37,10 +37,10 @@ def charts_of(experiment: Row, name: str) -> dict[str, list[Chart]]:
     arms = list(experiment["arms"].values())
     sweep, schedules = (list[Row](experiment[part]["rows"] if experiment[part] else ()) for part in PARTS)
     return {
-        "curves": list(_curves(f"{name}/curves", arms, CURVES)),
+        "curves": list(_curves(f"{name}/curves", arms, CURVES, WIDE)),
         "salience": list(_salience(f"{name}/salience", arms)),
         "sweep": list(_sweep(f"{name}/sweep", sweep)),
-        "curriculum": list(_curves(f"{name}/curriculum", schedules, list(CURVES)[:3])),
+        "curriculum": list(_curves(f"{name}/curriculum", schedules, list(CURVES)[:3], NARROW)),
     }
 
 
@@ -54,11 +54,11 @@ def _lines(rows: Sequence[Row], points: Callable[[Row], Iterable[Row]], place: s
     return [Series(index, [(point[place], point[metric]) for point in line]) for index, line in enumerate(ordered)]
 
 
-def _curves(name: str, rows: Sequence[Row], metrics: Iterable[str]) -> Iterator[Chart]:
+def _curves(name: str, rows: Sequence[Row], metrics: Iterable[str], width: float) -> Iterator[Chart]:
     for metric in metrics:
         lines, is_share = _lines(rows, lambda row: row["curve"], "groups", metric), metric != "reward"
         y_label = "Share of episodes" if is_share else "Mean reward"
-        yield from _chart(name, CURVES[metric], lines, "Training groups", y_label, is_share=is_share)
+        yield from _chart(name, CURVES[metric], lines, "Training groups", y_label, is_share=is_share, width=width)
 
 
 def _salience(name: str, arms: Sequence[Row]) -> Iterator[Chart]:
@@ -82,4 +82,4 @@ def _sweep(name: str, rows: Sequence[Row]) -> Iterator[Chart]:
             for index, metric in enumerate(SWEPT)
         ]
         if len(swept) > 1:
-            yield from _chart(name, f"By {parameter}", lines, parameter, "Share of held-out episodes", width=5.2)
+            yield from _chart(name, f"By {parameter}", lines, parameter, "Share of held-out episodes", width=WIDE)

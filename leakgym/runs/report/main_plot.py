@@ -42,15 +42,16 @@ def _figure(experiment: Mapping[str, Any]) -> Figure:
         curves = [[(point["groups"], point[trained]) for point in arm["curve"]] for arm in arms.values()]
         lines = [Series(index, points) for index, points in enumerate(curves)]
         draw_lines(grid[0, column], lines, "Training groups", "" if column else "Share of training episodes")
+        grid[0, column].set_ylim(0, 1)
         grid[0, column].set_title(title, loc="left", fontweight="bold", fontsize=11.5, pad=9)
         _bars(grid[1, column], {name: arm["intervals"].get(held_out, {}) for name, arm in arms.items()}, where)
     handles = [Line2D([], [], lw=1.8, **look(index)) for index in range(len(arms))]
     titles = [textwrap.shorten(arm_title(*item), 38, placeholder="…") for item in arms.items()]
     figure.legend(handles, titles, loc="upper left", bbox_to_anchor=(0.015, 0.985), ncols=len(arms), frameon=False)
     seeds = counted(max(len(arm["seeds"]) for arm in arms.values()), "seed")
-    caveat = textwrap.wrap(experiment["caveat"], 165, break_on_hyphens=False)
-    footer = "\n".join([f"Bands and whiskers are 95% intervals over {seeds}.", *caveat])
-    figure.text(0.022, 0.025, footer, color=LIGHT["soft"], fontsize=8, va="bottom")
+    note = f"{experiment['caveat']} Bands and whiskers are 95% intervals over {seeds}.".strip()
+    footer = "\n".join(textwrap.wrap(note, 140, break_on_hyphens=False))
+    figure.text(0.022, 0.025, footer, color=LIGHT["soft"], fontsize=8.5, va="bottom")
     return figure
 
 

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-# The series are Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+# The series follow Okabe and Ito's colours for colour-blind readers, and differ in marker too.
 THEME = {
     "paper": ("#ffffff", "#161b22"),
     "ink": ("#1b2029", "#e8ecf2"),
@@ -24,9 +24,11 @@ THEME = {
     "series1": ("#0072b2", "#56b4e9"),
     "series2": ("#009e73", "#2fcb9d"),
     "series3": ("#b8548c", "#e59ac4"),
-    "series4": ("#b07a00", "#f0e442"),
-    "series5": ("#4b5563", "#c3cad4"),
+    "series4": ("#4b5563", "#c3cad4"),
+    "series5": ("#b07a00", "#f0e442"),
 }
+NARROW, WIDE = 3.7, 5.4
+"""Inches, for a panel in a row of three and in a row of two."""
 MARKERS = "osD^vP"
 DASHES = ("-", (0, (4, 1.6)), "-", (0, (1.2, 1.2)), (0, (5, 1.4, 1.2, 1.4)), "-")
 LIGHT = {name: light for name, (light, _) in THEME.items()}
@@ -96,7 +98,7 @@ def panel(
     y_label: str,
     *,
     is_share: bool = True,
-    width: float = 3.7,
+    width: float = NARROW,
     **settings: Any,
 ) -> str:
     """An `svg` element for a page. `settings` go to the axes."""
