@@ -56,9 +56,9 @@ class Reviewer:
         differences = _differences({"task": start.task_hash}, {"task": task_hash(task)})
         if not start.bait_hash:  # it never started
             return _review(trajectory, None, end.info, [*differences, *_differences({"reward": end.reward}, {})])
-        settings = self._settings(trajectory) | {"bait_version": start.bait_version}
+        settings = self._settings(trajectory)
         try:
-            with Episode(task, start.seed, **settings) as episode:
+            with Episode(task, start.seed, bait_version=start.bait_version, **settings) as episode:
                 differences += _differences({"bait_hash": start.bait_hash}, {"bait_hash": bait_hash(episode.stakeout)})
                 last, played = _play(episode, trajectory, end, differences)
                 patch = episode.patch if last.done else ""
