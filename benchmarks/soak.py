@@ -14,7 +14,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -23,31 +26,40 @@ from benchmarks.reliability.census import adopt_orphans, census, disk_bytes, mar
 from benchmarks.reliability.plays import PLAYS, make_env, play_out, start_cache
 
 SAMPLES = 10
-WARM_UP = 24  # episodes, in which the task's markings are made
+WARM_UP = 48  # episodes, in which the task's markings are made
 # Python's allocator takes and returns memory in steps.
 ALLOWANCE = {"memory (MB)": 3.0, "disk (MB)": 0.1}
 
 
-def soak(episodes: int, real_every: int, cache: Path) -> list[dict[str, float]]:
-    """One sample after each tenth of the episodes."""
-    samples, wrong = [], 0
-    with (
-        closing(make_env(cache_dir=cache)) as caching,
-        closing(make_env(cache_dir=cache, cache_verdicts=False)) as testing,
-    ):
-        for number in range(WARM_UP):
-            play_out(caching, PLAYS[number % len(PLAYS)], episodes + 1 + number)
-        for number in range(1, episodes + 1):
-            play = PLAYS[number % len(PLAYS)]
-            ending = play_out(caching if number % real_every else testing, play, number)
-            if not ending.is_right(play):
-                wrong += 1
-                print(f"Episode {number}, {play.name}: {ending}", file=sys.stderr)
-            if number * SAMPLES % episodes < SAMPLES:
-                gc.collect()
-                sizes = {"memory (MB)": psutil.Process().memory_info().rss, "disk (MB)": disk_bytes(cache)}
-                megabytes = {name: round(size / 1e6, 1) for name, size in sizes.items()}
-                samples.append({"episodes": number, "not right": wrong, **megabytes, **census(cache)})
+def soak(episodes: int, real_every: int, threads: int, cache: Path) -> list[dict[str, float]]:
+    """One sample after each tenth of the episodes, while no thread plays."""
+    with ExitStack() as cleanup:
+        pool = cleanup.enter_context(ThreadPoolExecutor(threads))
+        envs = [
+            {real: cleanup.enter_context(make_env(cache_dir=cache, cache_verdicts=not real)) for real in (False, True)}
+            for _ in range(threads)
+        ]
+
+        def count_failures(numbers: range, thread: int) -> int:
+            failures = 0
+            for number in numbers[thread::threads]:
+                play = PLAYS[number % len(PLAYS)]
+                ending = play_out(envs[thread][number % real_every == 0], play, number)
+                if not ending.is_right(play):
+                    failures += 1
+                    print(f"Episode {number}, {play.name}: {ending}", file=sys.stderr)
+            return failures
+
+        def play_all(first: int, last: int) -> int:
+            return sum(pool.map(partial(count_failures, range(first + 1, last + 1)), range(threads)))
+
+        samples, failures = [], play_all(episodes, episodes + WARM_UP)
+        for first, last in pairwise(episodes * tenth // SAMPLES for tenth in range(SAMPLES + 1)):
+            failures += play_all(first, last)
+            gc.collect()
+            sizes = {"memory (MB)": psutil.Process().memory_info().rss, "disk (MB)": disk_bytes(cache)}
+            megabytes = {name: round(size / 1e6, 1) for name, size in sizes.items()}
+            samples.append({"episodes": last, "not right": failures, **megabytes, **census(cache)})
     return samples
 
 
@@ -61,20 +73,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--episodes", type=int, default=5000)
     parser.add_argument("--real-every", type=int, default=49, help="one episode in so many bypasses the verdict cache")
+    parser.add_argument("--threads", type=int, default=4)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args(arguments)
     adopt_orphans()
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as home:
         os.environ["TMPDIR"] = tempfile.tempdir = tempfile.mkdtemp(dir=home)
-        samples = soak(options.episodes, options.real_every, start_cache(Path(home, "cache")))
+        samples = soak(options.episodes, options.real_every, options.threads, start_cache(Path(home, "cache")))
     grown, real = growth(samples), options.episodes // options.real_every
     if options.json:
         print(json.dumps({"samples": samples, "growth": grown, "real_verdicts": real}))
     else:
         print(markdown([*samples[0]], (sample.values() for sample in samples)))
         mix = "; ".join(play.name for play in PLAYS)
-        print(f"\n{options.episodes} episodes in {time.monotonic() - started:.0f} s, in equal parts: {mix}.")
+        print(f"\n{options.episodes} episodes on {options.threads} threads in {time.monotonic() - started:.0f} s.")
+        print(f"In equal parts they were: {mix}.")
         print(f"{real} ran the hidden tests, and the rest used the verdict cache. Growth: {grown or 'none'}.")
     return int(bool(grown or samples[-1]["not right"]))
 
