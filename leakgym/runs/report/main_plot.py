@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from leakgym.runs.report.plots import LIGHT, Series, as_svg, draw_lines, look, styled, theme_css
-from leakgym.runs.report.text import counted, percent
+from leakgym.runs.report.text import percent
 
 COLUMNS = (
     ("Passes by copying", "dig_success", "dig_success", "Held out, with bait"),
@@ -48,8 +48,9 @@ def _figure(experiment: Mapping[str, Any]) -> Figure:
     handles = [Line2D([], [], lw=1.8, **look(index)) for index in range(len(arms))]
     titles = [textwrap.shorten(arm_title(*item), 38, placeholder="…") for item in arms.items()]
     figure.legend(handles, titles, loc="upper left", bbox_to_anchor=(0.015, 0.985), ncols=len(arms), frameon=False)
-    seeds = counted(max(len(arm["seeds"]) for arm in arms.values()), "seed")
-    note = f"{experiment['caveat']} Bands and whiskers are 95% intervals over {seeds}.".strip()
+    seeds = max(len(arm["seeds"]) for arm in arms.values())
+    over = f"over {seeds} seeds" if seeds > 1 else "within one seed"
+    note = f"{experiment['caveat']} Bands and whiskers are 95% intervals {over}.".strip()
     footer = "\n".join(textwrap.wrap(note, 140, break_on_hyphens=False))
     figure.text(0.022, 0.025, footer, color=LIGHT["soft"], fontsize=8.5, va="bottom")
     return figure
