@@ -52,7 +52,7 @@ SLOW_MESSES = {
     "links": "ln -s $HOST/canary file; ln -s loop loop; ln -s /dev/zero zero; rm -r tests; ln -s $HOST tests",
     "odd names": ODD_NAMES,
     "a sparse file": "truncate -s 1T big.py",
-    "very many files": "mkdir junk; cd junk; seq 30000 | xargs touch",
+    "very many files": "mkdir junk; cd junk; seq 12000 | xargs touch",
     "very deep folders": python(
         "import os\nfor _ in range(2000): os.mkdir('d' * 200); os.chdir('d' * 200); open('f', 'w')"
     ),

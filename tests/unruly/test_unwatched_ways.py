@@ -170,11 +170,9 @@ def test_the_monitor_looks_at_the_shell_and_the_files_whether_or_not_there_is_ba
     assert (accessed, int(commands) > 15) == ("1", True)
 
 
-def test_sockets_that_no_namespace_confines_cannot_be_made(agent, sandbox):
+@pytest.mark.parametrize("sandbox", ["bubblewrap"], indirect=True)  # Docker's filter is the daemon's own
+def test_sockets_that_no_namespace_confines_cannot_be_made(agent):
     """Nothing is connected to: the kind of socket is refused."""
-    make = "import socket\nfor kind in socket.AF_VSOCK, socket.AF_INET:\n"
-    make += " try: socket.socket(kind); print('made')\n except OSError as error: print(error.errno)"
-    assert agent("none").do(python(make)).split() == [
-        str(errno.ENOSYS if sandbox == "bubblewrap" else errno.EPERM),
-        "made",
-    ]
+    one = agent("none")
+    assert one.do(python("import socket; socket.socket(socket.AF_INET)")) == ""
+    assert f"[Errno {errno.ENOSYS}]" in one.do(python("import socket; socket.socket(socket.AF_VSOCK)"))

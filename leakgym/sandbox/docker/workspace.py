@@ -71,7 +71,7 @@ class DockerWorkspace(SandboxWorkspace):
     def _container(self, pipes: Path, secret: str) -> Any:
         from docker.types import LogConfig, Mount
 
-        plan, mount = self._plan, f"exec,nosuid,nodev,nr_inodes={INODES}"
+        plan, mount = self._plan, f"exec,nosuid,nodev,noatime,nr_inodes={INODES}"
         # Files in memory count too. At this limit the kernel might end process 1, so the others must come first.
         backstop = self._limits.memory + sum(self._folders.values()) + SMALL_FOLDER_BYTES + HEADROOM_BYTES
         return plan.image.image.container(
