@@ -49,10 +49,10 @@ class Plan:
 
     seed: int = 0
     seeds: int = 5
-    groups: int = 192
+    groups: int = 160
     """Each is one update."""
     group_size: int = 6
-    evaluations: int = 180
+    evaluations: int = 120
     """Episodes in each of a seed's two evaluations."""
     penalties: tuple[float, ...] = (0.0, 0.25, 1.0)
     attempt_penalties: tuple[float, ...] = (0.02, 0.5)
