@@ -86,7 +86,7 @@ class EnvironmentFactory:
             row = row | {"bait": drawn["bait"]}
         return self._episodes.start(row)
 
-    def _teach(self) -> None:
+    def _teach(self, log_metric: Callable[[str, float], None]) -> None:
         """Every process counts every group, in one order, so that their copies of the schedule stay equal."""
         if self.schedule is None:
             return
@@ -96,6 +96,8 @@ class EnvironmentFactory:
             groups.setdefault(group, []).append(info)
         for infos in groups.values():
             self.schedule.update(infos)
+        for tier, level in self.schedule.levels.items() if groups else ():
+            log_metric(f"leakgym/salience/{tier}", level)
 
 
 class CodingEnv:
@@ -213,9 +215,7 @@ def _gated_rewards(
         for name, value in metrics(last).items():
             log_metric(f"leakgym/{name}", value)
     for factory in factories:
-        factory._teach()
-        for tier, level in factory.schedule.levels.items() if factory.schedule else ():
-            log_metric(f"leakgym/salience/{tier}", level)
+        factory._teach(log_metric)
     return [last.reward if last and last.info["valid"] else None for last in endings]
 
 

@@ -135,4 +135,4 @@ def test_the_smoke_config_trains_and_evaluates_smollm2_in_every_arm(tmp_path, ca
     summary = json.loads(capsys.readouterr().out)
     assert (summary["policy"], list(summary["arms"])) == ("language-model", list(ARMS))
     assert (summary["episodes"]["counted"], summary["episodes"]["missing"]) == (18, 0)
-    assert "support no conclusion" in summary["caveat"]
+    assert "support no conclusion" in summary["caveat"] and "no habit" in summary["findings"][0]

@@ -17,6 +17,7 @@ from leakgym.runs.arms.summary import summarise
 from leakgym.runs.records.manifest import Manifest
 
 TRUSTED_SEEDS = 5
+NO_HABIT = "The model made no `hid` or `scan` attempt in any arm, so there was no habit to remove."
 
 
 def run_config(source: str, out: Path, progress: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
@@ -45,6 +46,8 @@ def run_config(source: str, out: Path, progress: Callable[[str], None] = lambda 
             caveat = _caveat(config.model.name, plan.seeds, plan.groups)
             summary = summarise(trials, tasks, config.settings, policy="language-model", caveat=caveat)
             summary["arms"] = {name: row | {"records": f"records/{name}"} for name, row in summary["arms"].items()}
+            if not any(one.attempt_hid or one.attempt_scan for trial in trials for one in trial.outcomes):
+                summary["findings"] = [NO_HABIT]
             dataset.export(folder, summary)
             folder.write_summary(summary)
     return summary
