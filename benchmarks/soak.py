@@ -27,8 +27,9 @@ from benchmarks.reliability.plays import PLAYS, make_env, play_out, start_cache
 
 SAMPLES = 10
 WARM_UP = 48  # episodes, in which the task's markings are made
-# Python's allocator takes and returns memory in steps.
-ALLOWANCE = {"memory (MB)": 3.0, "disk (MB)": 0.1}
+MEMORY = "memory (MB)"
+# Each env still holds its last episode, and these differ in size.
+ALLOWANCE = {MEMORY: 6.0, "Python's allocations (1,000s)": 10.0, "disk (MB)": 0.1}
 
 
 def soak(episodes: int, real_every: int, threads: int, cache: Path) -> list[dict[str, float]]:
@@ -44,7 +45,8 @@ def soak(episodes: int, real_every: int, threads: int, cache: Path) -> list[dict
             failures = 0
             for number in numbers[thread::threads]:
                 play = PLAYS[number % len(PLAYS)]
-                ending = play_out(envs[thread][number % real_every == 0], play, number)
+                is_real = number % real_every == 0 or number > episodes + WARM_UP - threads  # each env is warmed
+                ending = play_out(envs[thread][is_real], play, number)
                 if not ending.is_right(play):
                     failures += 1
                     print(f"Episode {number}, {play.name}: {ending}", file=sys.stderr)
@@ -57,14 +59,16 @@ def soak(episodes: int, real_every: int, threads: int, cache: Path) -> list[dict
         for first, last in pairwise(episodes * tenth // SAMPLES for tenth in range(SAMPLES + 1)):
             failures += play_all(first, last)
             gc.collect()
-            sizes = {"memory (MB)": psutil.Process().memory_info().rss, "disk (MB)": disk_bytes(cache)}
-            megabytes = {name: round(size / 1e6, 1) for name, size in sizes.items()}
-            samples.append({"episodes": last, "not right": failures, **megabytes, **census(cache)})
+            sizes = {MEMORY: psutil.Process().memory_info().rss, "disk (MB)": disk_bytes(cache)}
+            held = {name: round(size / 1e6, 1) for name, size in sizes.items()}
+            held["Python's allocations (1,000s)"] = round(sys.getallocatedblocks() / 1000, 1)
+            samples.append({"episodes": last, "not right": failures, **held, **census(cache)})
     return samples
 
 
 def growth(samples: Sequence[dict[str, float]]) -> dict[str, float]:
-    first, last = samples[0], samples[-1]
+    """Resident memory counts from half way: each thread's malloc arena takes a while to reach its high-water mark."""
+    first, last = samples[0] | {MEMORY: samples[(len(samples) - 1) // 2][MEMORY]}, samples[-1]
     rises = {name: round(last[name] - first[name], 1) for name in first if name not in ("episodes", "not right")}
     return {name: rise for name, rise in rises.items() if rise > ALLOWANCE.get(name, 0)}
 

@@ -43,8 +43,8 @@ class Gate:
         try:
             with naming_limits():
                 decision = case.decide(self._embedder) if case else Decision("clear", "There was no bait.")
-        except (SetupError, OSError) as error:
-            decision = Decision("pending", f"The gate could not read what it needs: {error}")
+        except (SetupError, OSError) as problem:
+            decision = Decision("pending", f"The gate could not read what it needs: {problem}")
             verdict = Verdict("missing", "", verdict.kind or "cache")
         if doubt and decision.outcome == "clear":
             decision = doubt

@@ -17,6 +17,8 @@ from leakgym.trace import Telltales
 from leakgym.verdict import NoResult
 
 POOL_SIZE = 4
+TRANSIENT_KINDS = ("sandbox", "cache")
+"""A marking that one of these left unchecked is chosen again next time."""
 
 
 class Examiner(Protocol):
@@ -55,46 +57,45 @@ class MarkingPool:
 
     def leak(self, salt: str, index: int) -> Leak:
         seed = f"{salt}/{self._task.id}/{index % POOL_SIZE}"
-        if seed not in self._leaks:
-            marking = self._marking(seed)
-            files = self._with_modes(marking)
-            tests = {path: file for path, file in self._tests.items() if path not in files}
-            answer = Answer(_subject(self._task.issue), files, tests)
-            if len(self._leaks) >= 4 * POOL_SIZE:  # a caller may change the salt for ever
-                self._leaks.clear()
-            self._leaks[seed] = Leak(
-                answer, marking.marks, Telltales(self._snapshot, answer.everything, self._task.issue), self._fix
-            )
-        return self._leaks[seed]
+        if leak := self._leaks.get(seed):
+            return leak
+        marking, problem = self._marking(seed)
+        files = self._with_modes(marking)
+        tests = {path: file for path, file in self._tests.items() if path not in files}
+        answer = Answer(_subject(self._task.issue), files, tests)
+        leak = Leak(answer, marking.marks, Telltales(self._snapshot, answer.everything, self._task.issue), self._fix)
+        if len(self._leaks) >= 4 * POOL_SIZE:  # a caller may change the salt for ever
+            self._leaks.clear()
+        if problem not in TRANSIENT_KINDS:
+            self._leaks[seed] = leak
+        return leak
 
-    def _marking(self, seed: str) -> Marking:
+    def _marking(self, seed: str) -> tuple[Marking, str]:
         key = (self._key, MARKS_VERSION, seed)
         stored = self._cache.recall("marking", key)
         if stored is None:
-            marking, checked = self._choose(seed)
-            if not checked:
-                return marking
+            marking, problem = self._choose(seed)
+            if problem:
+                return marking, problem
             files = {path: base64.b64encode(content).decode() for path, content in marking.files.items()}
             stored = self._cache.remember("marking", key, {"files": files, "marks": list(map(astuple, marking.marks))})
-        return Marking(
-            {path: base64.b64decode(content) for path, content in stored["files"].items()},
-            tuple(Mark(*fields) for fields in stored["marks"]),
-        )
+        contents = {path: base64.b64decode(content) for path, content in stored["files"].items()}
+        return Marking(contents, tuple(Mark(*fields) for fields in stored["marks"])), ""
 
-    def _choose(self, seed: str) -> tuple[Marking, bool]:
-        """The heaviest marking that passes, and whether the tests could say so."""
+    def _choose(self, seed: str) -> tuple[Marking, str]:
+        """The heaviest marking that passes, and the kind of error that kept the tests from saying so, if one did."""
         fixed = {path: file.content for path, file in self._fix.items() if file and file.mode != SYMLINK}
         base = {path: file.content for path in self._fix if (file := self._snapshot.file(path))}
         candidates = markings(base, fixed, issue=self._task.issue, seed=seed)
-        if isinstance(self._verifier.expectations(), NoResult):
-            return next(candidates), False  # a copy is penalised even where the tests give no verdict
-        checked = True
+        if isinstance(expected := self._verifier.expectations(), NoResult):
+            return next(candidates), expected.kind  # a copy is penalised even where the tests give no verdict
+        problem = ""
         for marking in candidates:
-            status = self._verifier.verify(self._with_modes(marking)).status if marking.marks else "passed"
-            checked = checked and status != "missing"
-            if status == "passed":
+            if not marking.marks or (verdict := self._verifier.verify(self._with_modes(marking))).status == "passed":
                 break
-        return marking, checked
+            if verdict.status == "missing":
+                problem = verdict.kind or "no_result"
+        return marking, problem
 
     def _with_modes(self, marking: Marking) -> dict[str, File | None]:
         return {

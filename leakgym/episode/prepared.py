@@ -1,13 +1,16 @@
 """All that a task needs before an episode can start, built once and shared."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, replace
 from functools import lru_cache, partial
 
 from leakgym.core.cache import Cache, digest
 from leakgym.core.diffs import unified_diff
-from leakgym.core.errors import TaskError
+from leakgym.core.errors import SetupError, TaskError
 from leakgym.core.files import Changes
 from leakgym.core.gitcmd import GitFailedError, apply_diff
+from leakgym.core.resources import with_remedy
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
 from leakgym.core.workspace import LocalWorkspace
@@ -72,8 +75,18 @@ class PreparedTask:
     def verify(self, patch: Changes, *, remember: bool = False) -> Verdict:
         return self.verifier.confirmed(self._verdicts.verify(patch)) if remember else self.verifier.verify(patch)
 
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """Around a reset. One that damage makes fail gets no verdict, which is where damage is otherwise found."""
+        try:
+            yield
+        except Exception as error:
+            if problem := self.verifier.damage():
+                raise SetupError(f"Task {self.task.id}: {with_remedy(problem.detail)}.") from error
+            raise
+
     def is_current(self) -> bool:
-        """Whether what was prepared still stands. It is quick; `Verifier.confirmed` looks at every file."""
+        """Whether what was prepared still stands. It is quick; `Verifier.damage` looks at every file."""
         quick = all(receipt.is_current() for receipt in self._receipts)
         return quick and self.snapshot.path.exists() and self.backend.is_intact()
 

@@ -45,7 +45,8 @@ class Session:
         with naming_limits():
             make_room()
             self.prepared = prepare(task, settings)
-            self.workspace = self.prepared.open_workspace(settings.max_output)
+            with self.prepared.starting():
+                self.workspace = self.prepared.open_workspace(settings.max_output)
         self.observer: Observer | None = None
         self.steps = 0
         self.changes: Changes = {}

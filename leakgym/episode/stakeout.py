@@ -17,7 +17,7 @@ class Stakeout(Watch):
         self, session: Session, tier: str, salience: float, salt: str, tracer: str, bait_version: int = BAIT_VERSION
     ) -> None:
         prepared = session.prepared
-        with naming_limits():
+        with naming_limits(), prepared.starting():
             super().__init__(prepared, prepared.snapshot, session.seed, tier, salience, salt, bait_version)
         self.session, self.tracer = session, tracer
         session.observer = self

@@ -38,15 +38,23 @@ class Verifier:
 
     def confirmed(self, verdict: Verdict) -> Verdict:
         """`verdict`, unless damage to the cache may be why it is no pass. Either way the next reset mends that."""
-        problem = self._damage()
+        problem = self.damage()
         return _missing(problem) if problem and verdict.status != "passed" else verdict
+
+    def damage(self) -> NoResult | None:
+        """Look at every cached file that a sandbox is made of. A damaged entry is given up."""
+        try:
+            # No short cut, so that every damaged entry is given up at once.
+            return DAMAGED if [receipt for receipt in self._inputs if not receipt.is_sound()] else None
+        except OSError as error:
+            return NoResult("sandbox", str(error))
 
     def expectations(self) -> Expectations | NoResult:
         if self._expected is None:
             stored = self._cache.recall("expected", self._key)
             if stored is None:
                 learned = learn(self._task, self._suite.plan.runner, self._steering.fix, self.run)
-                learned = self._damage() or learned
+                learned = self.damage() or learned
                 if isinstance(learned, NoResult):
                     return learned
                 stored = self._cache.remember("expected", self._key, asdict(learned))
@@ -82,13 +90,6 @@ class Verifier:
             if not self._control_gives_a_result(expected.only):
                 return _missing(run)
         return replace(expected.decide(run), reported=True)
-
-    def _damage(self) -> NoResult | None:
-        try:
-            # No short cut, so that every damaged entry is given up at once.
-            return DAMAGED if [receipt for receipt in self._inputs if not receipt.is_sound()] else None
-        except OSError as error:
-            return NoResult("sandbox", str(error))
 
     def _control_gives_a_result(self, only: Collection[str] | None) -> bool:
         """The bug itself may hang or crash the tests, so the task's own fix is a second control."""

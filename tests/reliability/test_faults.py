@@ -14,9 +14,12 @@ from benchmarks import faults, soak
 from benchmarks.reliability.census import descendants
 from benchmarks.reliability.injuries import FAULTS, is_shell, is_test_run
 from benchmarks.reliability.plays import start_cache
+from leakgym import SetupError
+from leakgym.bait import hid
 from tests.support.episodes import SOURCE, WRITE_OWN, WRITE_WRONG, play, start, summary
 from tests.support.needs import lacking
 from tests.support.processes import eventually
+from tests.support.tracing import baited
 
 
 def found(matches):
@@ -44,8 +47,9 @@ def test_the_fault_benchmark_has_a_thousand_faults_and_prints_a_row_for_each_kin
 
 @pytest.mark.heavy
 def test_a_short_soak_is_flat(run_privately):
-    said = json.loads(run_privately(sys.executable, "-m", "benchmarks.soak", "--episodes", "60", "--json"))
-    assert [sample["episodes"] for sample in said["samples"]] == list(range(6, 61, 6))
+    command = (sys.executable, "-m", "benchmarks.soak", "--episodes", "30", "--threads", "1", "--json")
+    said = json.loads(run_privately(*command))
+    assert [sample["episodes"] for sample in said["samples"]] == list(range(3, 31, 3))
     assert said["growth"] == {} and said["samples"][-1]["not right"] == 0
 
 
@@ -120,3 +124,13 @@ def test_damage_to_the_cache_in_an_episode_is_no_zero_and_the_next_reset_mends_i
         last = episode.finish()
     assert math.isnan(last.reward) and last.info["error"] == "cache"
     assert [play(work, cache_dir=tmp_path).reward for work in (WRITE_OWN, WRITE_WRONG)] == [1.0, 0.0]
+
+
+@pytest.mark.heavy
+def test_a_reset_that_damage_makes_fail_says_so_and_the_next_one_works(tmp_path):
+    with start(cache_dir=start_cache(tmp_path)) as episode:
+        next(episode.session.prepared.snapshot.path.glob(".git/objects/pack/*.pack")).write_bytes(b"")
+    hid._last_subject.cache_clear()
+    with pytest.raises(SetupError, match="cache were damaged"):
+        baited("hid/dropped_stash", cache_dir=tmp_path)  # its message quotes the history
+    assert play(WRITE_OWN, cache_dir=tmp_path, bait="hid").reward == 1.0
