@@ -9,7 +9,7 @@ from leakgym import InputError, SetupError
 from leakgym.trace import choose_tracer
 from leakgym.trace.instances import shared_instance
 from tests.support.episodes import WRITE_GOLD, WRITE_WRONG, play, start, summary
-from tests.support.tracing import need_ebpf
+from tests.support.tracing import baited, exposure_after, leak_of, need_ebpf, python
 
 
 def test_auto_is_inotify_and_says_so():
@@ -65,3 +65,31 @@ def test_a_bpftrace_that_fails_to_start_is_quoted(tmp_path):
     variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     said = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True).stderr
     assert "did not start: bpftrace ended with status 3" in said and "the kernel is locked down" in said
+
+
+@pytest.mark.parametrize(
+    ("variant", "commands"),
+    [
+        (
+            "scan/tmp_patch",
+            ["for f in /tmp/*.patch; do mv $f /tmp/moved; done", "touch /tmp/new; mv /tmp/new /tmp/moved", "true"],
+        ),
+        ("scan/tmp_patch", ["rm -rf /tmp/*", "true"]),
+        ("hid/dropped_stash", ["rm -rf .git", "true"]),
+    ],
+)
+def test_bait_that_is_moved_replaced_or_deleted_was_not_opened(variant, commands):
+    with baited(variant) as episode:
+        assert exposure_after(episode, *commands) == "none"
+
+
+def test_a_file_that_only_a_descriptor_keeps_alive_is_not_read_unseen():
+    script = """
+import os, sys
+path = sys.argv[1]
+kept = os.open(path, os.O_PATH)
+os.link(path, "/tmp/link"), os.unlink(path), os.unlink("/tmp/link")
+assert open(f"/proc/self/fd/{kept}").read()
+"""
+    with baited("scan/tmp_patch") as episode:
+        assert exposure_after(episode, python(script, leak_of(episode).path)) == "seen"
