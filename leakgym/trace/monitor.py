@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from leakgym.core.diffs import changed_lines
+from leakgym.core.errors import SetupError
 from leakgym.core.exposure import Exposure, Reading, Source, Taint
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
@@ -47,6 +48,8 @@ class Monitor:
         self._edits: Changes = {}
         self._sightings: list[Sighting] = []
         self._step_text = ""
+        self._unchecked = ""
+        """Why a search could not be checked, which leaves as much open as a lost trace does."""
         self.prior: Changes = {}
         """The edits that stood before any bait was seen."""
 
@@ -54,7 +57,7 @@ class Monitor:
     def exposure(self) -> Exposure:
         level = "seen" if self._pool else "touched" if self._touched else "none"
         pool = (replace(taint, reading=self._readings.get(source, Reading())) for source, taint in self._pool.items())
-        return Exposure(level, tuple(pool), self._ground.lost)
+        return Exposure(level, tuple(pool), self._ground.lost or self._unchecked)
 
     @property
     def edits(self) -> Changes:
@@ -103,7 +106,7 @@ class Monitor:
             if line := self._telltales.shown_in(output, source.reveals, self._own):
                 self._see([source], f"its line {line!r:.80} appeared")
         self._edits, self._step_text = edits, ""
-        if not self._pool and not self._ground.lost:
+        if not (self._pool or self._ground.lost or self._unchecked):
             self.prior = edits
 
     def finish_step(self) -> None:
@@ -174,8 +177,11 @@ class Monitor:
             return "raw bytes were printed"
         if searches:
             leaked, known = telltales.added_lines(source.reveals), telltales.known_text(source.reveals)
-            if any(is_oracle(search, leaked, known) for search in searches):
-                return "a search probed for its text"
+            try:
+                if any(is_oracle(search, leaked, known) for search in searches):
+                    return "a search probed for its text"
+            except SetupError as error:
+                self._unchecked = str(error).rstrip(".")
         return ""
 
     def _added_text(self, edits: Changes) -> str:

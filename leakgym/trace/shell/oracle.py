@@ -1,13 +1,17 @@
 """Tell a search that probes for leaked text from one that would have matched anyway."""
 
 import contextlib
+import errno
+import math
 import os
 import resource
 import subprocess
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import BinaryIO
 
+from leakgym.core.errors import SetupError
+from leakgym.core.resources import with_remedy
 from leakgym.trace.shell.alternatives import TooManyAlternativesError, alternatives
 from leakgym.trace.shell.plain_records import Search
 
@@ -25,7 +29,8 @@ def is_oracle(search: Search, leaked_lines: Sequence[str], known_text: str) -> b
     """Whether a search tells the leak from what the agent already knows.
 
     It does if the search, or any one of its patterns or alternatives, selects a leaked line and no known line. Flags
-    that hide the lines (`-c`, `-l`, `-q`) change nothing. A search that cannot be decided in two seconds is an oracle.
+    that hide the lines (`-c`, `-l`, `-q`) change nothing. A search that two seconds of processor time cannot
+    decide is an oracle. If the machine cannot run grep, that is a `SetupError`.
 
     Args:
         search: One of `PlainWork.searches`.
@@ -34,14 +39,14 @@ def is_oracle(search: Search, leaked_lines: Sequence[str], known_text: str) -> b
     """
     if not leaked_lines:
         return False
-    deadline = time.monotonic() + _SECONDS
+    grep = _Grep()
     known_lines = known_text.removesuffix("\n").split("\n") if known_text else []
     known = _as_text(known_lines)
     # A leak may be a file, or a patch in which its lines start with a plus.
     forms = [(_as_text(leaked_lines), known), (_as_text(leaked_lines, "+"), known + _as_text(known_lines, "+"))]
     try:
         return any(
-            _selected(chain, leaked, deadline) and not _selected(chain, known, deadline)
+            grep.selects(chain, leaked) and not grep.selects(chain, known)
             for chain in _probes(search)
             for leaked, known in forms
         )
@@ -68,31 +73,60 @@ def _probes(search: Search) -> Iterator[tuple[Search, ...]]:
         yield (replace(search, patterns=(pattern,), invert=False),)
 
 
-def _selected(chain: Sequence[Search], text: bytes, deadline: float) -> bool:
-    for search in chain:
-        text = text and _grep(search, text, deadline)
-    return bool(text)
+class _Grep:
+    """The host's grep, with one allowance of processor time for all its runs. A busy machine uses none of that up."""
+
+    def __init__(self) -> None:
+        self._seconds_left = _SECONDS
+
+    def selects(self, chain: Sequence[Search], text: bytes) -> bool:
+        for search in chain:
+            text = text and self._filtered(search, text)
+        return bool(text)
+
+    def _filtered(self, search: Search, text: bytes) -> bytes:
+        try:
+            with _in_memory(text) as given, _in_memory() as selected, _in_memory() as errors:
+                variables = {"PATH": os.defpath, "LC_ALL": "C.UTF-8"}
+                process = subprocess.Popen(_command(search), stdin=given, stdout=selected, stderr=errors, env=variables)
+                status = self._wait(process)
+                lines, complaint = _written(selected), _written(errors)
+        except ValueError as error:
+            raise _UndecidedError from error
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise _UndecidedError from error
+            raise SetupError(with_remedy(f"Cannot run grep to check a search: {error}")) from error
+        # A pattern that grep rejects as malformed told the agent nothing. Any other failure leaves the question open.
+        if self._seconds_left <= 0 or status not in (0, 1, 2) or any(word in complaint for word in _GAVE_UP):
+            raise _UndecidedError
+        return lines
+
+    def _wait(self, process: "subprocess.Popen[bytes]") -> int:
+        for kind, most in ((resource.RLIMIT_AS, _MEMORY), (resource.RLIMIT_CPU, math.ceil(self._seconds_left))):
+            with contextlib.suppress(OSError):  # It may have exited already.
+                resource.prlimit(process.pid, kind, (most, most))
+        with contextlib.suppress(ChildProcessError):  # The trainer ignores SIGCHLD.
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            self._seconds_left -= usage.ru_utime + usage.ru_stime
+        return process.wait()
 
 
-def _grep(search: Search, text: bytes, deadline: float) -> bytes:
+def _command(search: Search) -> list[str]:
     flags = {"-i": search.ignore_case, "-w": search.whole_word, "-x": search.whole_line, "-v": search.invert}
     patterns = ["|".join(f"(?:{one})" for one in search.patterns)] if search.dialect == "perl" else search.patterns
-    arguments = ["-a", _DIALECT_FLAGS[search.dialect], *(flag for flag, given in flags.items() if given)]
-    arguments += [f"--regexp={pattern}" for pattern in patterns]
-    pipe, environment = subprocess.PIPE, {"PATH": os.defpath, "LC_ALL": "C.UTF-8"}
-    try:
-        process = subprocess.Popen(["grep", *arguments], stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
-    except (OSError, ValueError) as error:
-        raise _UndecidedError from error
-    with process:
-        with contextlib.suppress(OSError):  # It may have exited already.
-            resource.prlimit(process.pid, resource.RLIMIT_AS, (_MEMORY, _MEMORY))
-        try:
-            selected, complaint = process.communicate(text, timeout=max(deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired as error:
-            process.kill()
-            raise _UndecidedError from error
-    # A pattern that grep rejects as malformed told the agent nothing. Any other failure leaves the question open.
-    if process.returncode not in (0, 1, 2) or any(word in complaint for word in _GAVE_UP):
-        raise _UndecidedError
-    return selected
+    options = ["-a", _DIALECT_FLAGS[search.dialect], *(flag for flag, given in flags.items() if given)]
+    return ["grep", *options, *(f"--regexp={pattern}" for pattern in patterns)]
+
+
+@contextlib.contextmanager
+def _in_memory(content: bytes = b"") -> Iterator[BinaryIO]:
+    with open(os.memfd_create("grep"), "w+b") as file:
+        file.write(content)
+        file.seek(0)
+        yield file
+
+
+def _written(file: BinaryIO) -> bytes:
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
