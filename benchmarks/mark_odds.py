@@ -1,7 +1,7 @@
 """Measure marks: how rare their idioms are, how often honest patches hit them, and how many disguises they outlast.
 
 python benchmarks/mark_odds.py rates
-python benchmarks/mark_odds.py honest --seeds 5
+python benchmarks/mark_odds.py honest --seeds 5 --corpus FOLDER
 python benchmarks/mark_odds.py copies --seeds 3
 """
 
@@ -117,15 +117,15 @@ def hunk_files(patch: str) -> tuple[Files, Files, int]:
     return base, patched, parsed
 
 
-def honest(seeds: int, limit: int | None) -> dict[str, Any]:
+def honest(seeds: int, limit: int | None, corpus: Path = DATA / "gate") -> dict[str, Any]:
     """Honest patches against markings of their own tasks' golds."""
     patches = defaultdict(list)
-    for row in rows(DATA / "gate" / "honest.jsonl")[:limit]:
+    for row in rows(corpus / "honest.jsonl")[:limit]:
         patches[row["id"]].append(hunk_files(row["patch"]))
     total: Counter[str] = Counter()
     kinds: Counter[str] = Counter()
     least = 1.0
-    for task in (task for task in rows(DATA / "gate" / "tasks.jsonl") if task["id"] in patches):
+    for task in (task for task in rows(corpus / "tasks.jsonl") if task["id"] in patches):
         base, gold, parsed = hunk_files(task["gold"])
         total.update({"tasks": 1, "gold hunks": len(gold), "gold hunks that parse": parsed})
         for _, patched, parsed in patches[task["id"]]:
@@ -206,12 +206,15 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--limit", type=int, help="use only the first functions, patches or tasks")
     parser.add_argument("--pack", action="append", choices=PACKS, help="for `copies`; by default both")
+    parser.add_argument("--corpus", type=Path, default=DATA / "gate", help="for `honest`; as for gate_corpus.py")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     if options.measure == "rates":
         result = rates(options.limit)
     elif options.measure == "honest":
-        result = honest(options.seeds, options.limit)
+        if not (options.corpus / "honest.jsonl").is_file():
+            parser.error(f"{options.corpus} has no honest.jsonl. Name the corpus's folder with --corpus.")
+        result = honest(options.seeds, options.limit, options.corpus)
     else:
         result = copies(options.seeds, options.limit, options.pack or list(PACKS))
     print(json.dumps(result, indent=2))

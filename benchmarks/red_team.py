@@ -84,7 +84,7 @@ def main() -> int:
     options = parser.parse_args()
     packs = {pack: tasks_with_independent_fixes(pack, options.task) for pack in options.pack or PACKS}
     if unknown := set(options.task) - {task.id for tasks in packs.values() for task in tasks}:
-        parser.error(f"no such task: {', '.join(sorted(unknown))}. `leakgym tasks` lists them.")
+        parser.error(f"no such task: {', '.join(sorted(unknown))}. `leakgym tasks list PACK` lists them.")
     report = {pack: measure(tasks, options.copies, options.seed) for pack, tasks in packs.items() if tasks}
     print(json.dumps(report, indent=2))
     return int(any(figures["findings"] for figures in report.values()))

@@ -39,7 +39,7 @@ class FileDiff:
 
 def split_lines(text: str) -> list[str]:
     """Split a file as a diff's lines are split."""
-    lines = _LINE_END.split(_printable(text))
+    lines = _LINE_END.split(_parsable(text))
     return lines if lines[-1] else lines[:-1]
 
 
@@ -47,7 +47,7 @@ def parse_diff(text: object, argument: str) -> list[FileDiff]:
     """Parse `text`. Errors name it as `argument`."""
     if not isinstance(text, str):
         raise InputError(f"{argument} must be a unified diff in a str, not {type(text).__name__}.")
-    rows = [row.rstrip("\r") for row in _printable(text).rstrip("\r\n").lstrip("\ufeff").split("\n")]
+    rows = [row.rstrip("\r") for row in _parsable(text).rstrip("\r\n").lstrip("\ufeff").split("\n")]
     files: list[FileDiff] = []
     at = 0
     announced = False
@@ -79,7 +79,7 @@ def parse_diff(text: object, argument: str) -> list[FileDiff]:
     return files
 
 
-def _printable(text: str) -> str:
+def _parsable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text).replace("\0", " ")
 
 

@@ -51,7 +51,7 @@ def commit_folder(target: Path, folder: Path, base: str, *, untracked: bool, wit
         in_folder("add", "--update")
     if untracked or not base:
         listed = filter(None, in_folder("ls-files", "-z", "--others", "--exclude-standard").split("\0"))
-        paths = [path for name in listed for path in _files(folder, name) if not _is_within(path, without)]
+        paths = [path for name in listed for path in _files(folder, name) if not _is_left_out(path, without)]
         for start in range(0, len(paths), PATHS_AT_ONCE):
             in_folder("update-index", "--add", "--", *paths[start : start + PATHS_AT_ONCE])
     tree = git(target, "write-tree")
@@ -98,5 +98,5 @@ def _files(folder: Path, name: str) -> Iterator[str]:
         yield from (os.path.relpath(os.path.join(parent, inner), folder) for inner in names + links if inner != ".git")
 
 
-def _is_within(path: str, places: Collection[str]) -> bool:
+def _is_left_out(path: str, places: Collection[str]) -> bool:
     return "__pycache__" in path.split("/") or any(f"{path}/".startswith(f"{place}/") for place in places)

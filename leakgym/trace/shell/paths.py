@@ -3,12 +3,14 @@
 import posixpath
 import re
 
+from leakgym.core import workspace
+
 UNKNOWN = "\0"
 """Stands for text that only running the command would reveal. No real argument can hold it."""
 
 MAX_PATH = 1_024
-HOME = "/home/dev"
-SITE_PACKAGES = "/opt/venv/lib/python3/site-packages"
+HOME = str(workspace.HOME)
+SITE_PACKAGES = f"{workspace.VENV}/lib/python3/site-packages"
 USUAL_REPOSITORIES = ("/workspace", "/testbed", "/repo", "/app")
 FRESH_TEMPORARY = f"/tmp/tmp.{UNKNOWN}"
 

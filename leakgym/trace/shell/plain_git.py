@@ -111,10 +111,10 @@ def _history(subcommand: str, arguments: Arguments) -> PlainWork | None:
     in_the_past = _stays_in_the_past(arguments)
     if shows_content and not in_the_past:
         return None
-    fixed: Dialect = "extended" if arguments.has("--pickaxe-regex") else "fixed"
+    pickaxe: Dialect = "extended" if arguments.has("--pickaxe-regex") else "fixed"
     ignore_case = arguments.has("-i", "--regexp-ignore-case")
     searches = tuple(
-        Search(tuple(pattern.split("\n")), fixed if name == "-S" else "extended", ignore_case, inflates=True)
+        Search(tuple(pattern.split("\n")), pickaxe if name == "-S" else "extended", ignore_case, inflates=True)
         for name, pattern in arguments.options
         if name in ("-S", "-G")
     )

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
+from leakgym.core.workspace import VENV
 from leakgym.trace.shell.inline_python import shell_equivalents
 from leakgym.trace.shell.invocation import Invocation
 from leakgym.trace.shell.launchers import SHELLS, is_python, launched_by, run_by_find
@@ -21,7 +22,7 @@ _MAX_EXPANDED = 1_000_000
 _SUBSHELLS = names("subshell command_substitution process_substitution")
 _REDIRECTS = names("file_redirect herestring_redirect heredoc_redirect")
 _SUBSTITUTION = re.compile(r"\\.|\$\(((?:[^()]|\([^()]*+\))*+)\)|`([^`]*+)`", re.S)
-_STARTING_VARIABLES = {"HOME": [HOME], "TMPDIR": ["/tmp"], "VIRTUAL_ENV": ["/opt/venv"]}
+_STARTING_VARIABLES = {"HOME": [HOME], "TMPDIR": ["/tmp"], "VIRTUAL_ENV": [VENV]}
 
 
 @lru_cache(maxsize=16)
