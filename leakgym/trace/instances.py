@@ -24,7 +24,7 @@ from leakgym.core.errors import SetupError
 from leakgym.core.resources import with_remedy
 
 ENOUGH_LENDERS = 32
-"""Past this many, a process borrows first, and so leaves instances for the user's other programs."""
+"""Past this many, a process prefers to borrow, and so leaves instances for the user's other programs."""
 ANSWER_SECONDS = 5.0
 LENDERS_ASKED = 4
 ROUNDS = 3
@@ -103,14 +103,17 @@ class Holder:
 
 
 def _obtain() -> INotify:
-    if len(_lenders()) >= ENOUGH_LENDERS and (borrowed := _borrow()):
-        return borrowed
     for _ in range(ROUNDS):  # the process that took the last one may not be lending yet
         try:
-            return INotify(nonblocking=True)
+            own = INotify(nonblocking=True)  # only this call loads libc, which a borrowed instance needs too
         except OSError as error:
             if error.errno != errno.EMFILE:
                 raise SetupError(f"inotify cannot start: {with_remedy(error)}") from error
+        else:
+            if len(_lenders()) < ENOUGH_LENDERS or not (borrowed := _borrow()):
+                return own
+            own.close()
+            return borrowed
         if borrowed := _borrow():
             return borrowed
         time.sleep(ROUND_SECONDS)
