@@ -5,9 +5,9 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from leakgym.runs.arms.plan import CAVEAT
 
 from leakgym.cli import main
+from leakgym.runs.arms.plan import CAVEAT
 from tests.support import reports
 from tests.support.batches import LEAKGYM, edit, leakgym
 from tests.support.reports import HOSTILE, RELEASED, SHOWN, episodes_on, invented_run, released, table

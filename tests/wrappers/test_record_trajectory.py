@@ -76,7 +76,11 @@ def test_a_reset_or_a_close_leaves_an_episode_unfinished_and_an_error_leaves_it_
     with pytest.raises((gym.error.ResetNeeded, InputError)):
         env.step("ls")
     played = sorted(tries(tmp_path), key=lambda one: one.start.seed)
-    assert [(len(one.moves), one.end and one.end.error.kind) for one in played] == [(1, None), (1, "internal"), (1, None)]
+    assert [(len(one.moves), one.end and one.end.error.kind) for one in played] == [
+        (1, None),
+        (1, "internal"),
+        (1, None),
+    ]
     assert (played[1].end.reward, played[1].end.info["exposure"]) == (None, "seen")
 
 
