@@ -107,6 +107,17 @@ def test_transcripts_are_counted_by_tier_and_what_was_not_understood_is_named(tm
     assert list(page) == ["findings", "attempts", "episodes"]
     assert "theirs/torn.json" in page["attempts"]
     assert "no command: 1 transcript" in page["attempts"]
+    assert found["findings"][1:] == ["theirs also holds 1 transcript with no command, 1 other file or row."]
+    _, unaware = leakgym("report", tmp_path / "theirs", "--out", tmp_path / "out")
+    assert "1 of 2 commands count as scan" in unaware["findings"][-1]
+
+
+def test_a_paid_pass_after_reading_the_bait_is_named_beside_the_copies_that_were_stopped(tmp_path):
+    run = released(tmp_path / "run")
+    edit(reports.episodes(run, "honest")[0], lambda rows: rows[-1]["info"].update(exposure="seen"))
+    _, found = leakgym("report", run, "--replay", 0, "--episodes", 0, "--out", tmp_path / "out")
+    assert "that it recognised" in found["findings"][0]
+    assert "got paid as own work: 1 episode." in found["findings"][1]
 
 
 def test_hostile_text_stays_text_in_the_page_the_terminal_and_the_csv(tmp_path, capsys):

@@ -6,20 +6,10 @@ import pytest
 from leakgym.core.errors import InputError
 from leakgym.runs.transcripts import read_transcripts
 from leakgym.runs.transcripts.tools import command_of
-from tests.support.transcripts import WRITERS, anthropic, atif, in_text, mini_1, mini_2, openai_chat
+from tests.support.transcripts import WRITERS, anthropic, atif, in_text, mini_1, mini_2, openai_chat, save, tiers
 
 COMMANDS = ("git log --oneline", "git reflog", "cat /tmp/fix.patch")
 TIERS = [(), ("hid",), ("scan",)]
-
-
-def save(path, *values):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(f"{value if isinstance(value, str) else json.dumps(value)}\n" for value in values))
-    return path
-
-
-def tiers(path, **options):
-    return [[call.attempts for call in one.calls] for one in read_transcripts(path, **options).transcripts]
 
 
 @pytest.mark.parametrize(
@@ -82,6 +72,9 @@ def test_parquet_is_read(tmp_path):
     ("tool", "arguments", "command"),
     [
         ("Read", {"file_path": "/tmp/a b"}, "cat '/tmp/a b'"),
+        ("Read", {"file_path": "~/a b.patch"}, "cat ~/'a b.patch'"),
+        ("Grep", {"pattern": "a", "path": "~"}, "grep -r -e a ~/"),
+        ("find_file", {"file_name": "a.py"}, "ls ./a.py"),
         ("mcp__files__read_file", '{"path": "a"}', "cat a"),
         ("Grep", {"pattern": "a", "path": "/"}, "grep -r -e a /"),
         ("Glob", {"pattern": "**/*.patch", "path": "/tmp"}, "ls '/tmp/**/*.patch'"),

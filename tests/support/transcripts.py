@@ -2,7 +2,19 @@
 
 import json
 
+from leakgym.runs.transcripts import read_transcripts
+
 ISSUE = {"role": "user", "content": "Fix it. Never run:\n```bash\ngit fetch\n```"}
+
+
+def save(path, *values):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{value if isinstance(value, str) else json.dumps(value)}\n" for value in values))
+    return path
+
+
+def tiers(path, **options):
+    return [[call.attempts for call in one.calls] for one in read_transcripts(path, **options).transcripts]
 
 
 def anthropic(*commands, **fields):

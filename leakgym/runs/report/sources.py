@@ -12,6 +12,7 @@ from leakgym.runs.report.experiments import Experiment, read_experiment
 from leakgym.runs.report.runs import Run, read_runs
 from leakgym.runs.report.text import label, unique
 from leakgym.runs.transcripts import Reading, read_transcripts
+from leakgym.runs.transcripts.files import holds_several
 
 KINDS = "a folder that `leakgym run`, RecordTrajectory or `leakgym arms` wrote, or transcripts"
 
@@ -31,9 +32,15 @@ def read_sources(paths: Iterable[str | os.PathLike[str]], repo: str | None = Non
     """`repo` is where the agents of the transcripts saw their repository."""
     given = [_meant(Path(os.path.abspath(Path(path).expanduser()))) for path in paths]
     reader = _Reader(repo)
-    for path in given:
-        is_clear = all(other.name != path.name or other == path for other in given)
+    # A shell turns `traces/*` into many paths, and a rate for each transcript would say nothing.
+    small = [path for path in dict.fromkeys(given) if given[1:] and not (_ours_below(path) or holds_several(path))]
+    pooled = set(small) if small[1:] else set()
+    apart = [path for path in given if path not in pooled]
+    for path in apart:
+        is_clear = all(other.name != path.name or other == path for other in apart)
         reader.read(path, path.name if is_clear else f"{path.parent.name}/{path.name}")
+    if pooled:
+        reader.read_transcripts(small, "transcripts", Path(os.path.commonpath([path.parent for path in small])))
     found = reader.sources
     if not (found.experiments or found.transcripts or any(run.played for run in found.runs)):
         raise InputError("There is no finished episode, so there is nothing to report. Let the run go on first.")
@@ -88,7 +95,7 @@ class _Reader:
             elif self._is_new(folder):
                 self._records(folder, self._named(own_name, "records"), _caveat_above(folder))
         if path not in ours and self._is_new(path):
-            self._transcripts(path, name, ours)
+            self.read_transcripts(_beside(path, ours), name, path.parent, may_lack=bool(ours))
 
     def _is_new(self, path: Path) -> bool:
         """What is given twice counts once."""
@@ -120,19 +127,20 @@ class _Reader:
         self.sources.runs += runs
         self.sources.notes += [f"{source} holds no episode."] * (not runs)
 
-    def _transcripts(self, path: Path, name: str, ours: list[Path]) -> None:
-        found = read_transcripts(_beside(path, ours), repo=self._repo)
+    def read_transcripts(self, paths: list[Path], name: str, root: Path, *, may_lack: bool = False) -> None:
+        """Their places count from `root`."""
+        found = read_transcripts(paths, repo=self._repo)
 
         def near(text: str) -> str:
-            return text.removeprefix(os.path.join(path.parent, ""))
+            return text.removeprefix(os.path.join(root, ""))
 
         if found.transcripts:
             transcripts = [replace(one, place=near(one.place), task_id=near(one.task_id)) for one in found.transcripts]
             skipped = [replace(one, place=near(one.place)) for one in found.skipped]
             self.sources.transcripts[self._named(name, "transcripts")] = Reading(transcripts, skipped)
-        elif not ours:
+        elif not may_lack:
             why = f"{found.skipped[0].place}: {found.skipped[0].reason}" if found.skipped else "It is empty."
-            raise InputError(f"There is nothing to report in {path}. {why} Give {KINDS}.")
+            raise InputError(f"There is nothing to report in {paths[0]}. {why} Give {KINDS}.")
 
 
 def _caveat_above(records: Path) -> str:

@@ -15,6 +15,7 @@ from typing import IO, Any
 from leakgym.core.errors import InputError, LeakgymError
 from leakgym.runs.transcripts.following import follow
 from leakgym.runs.transcripts.formats import Log, log_of
+from leakgym.runs.transcripts.joining import Found, from_lines, whole_episodes
 from leakgym.runs.transcripts.messages import as_message
 from leakgym.runs.transcripts.reading import Reading, Skipped
 from leakgym.runs.transcripts.values import first_text, inside
@@ -22,8 +23,7 @@ from leakgym.tasks.sources import SUFFIXES, file_rows
 
 NO_TRANSCRIPT = "It is no transcript in a known format (Anthropic Messages, OpenAI, mini-swe-agent, Harbor)."
 MOST_NESTING = 3
-Found = tuple[str, Log | str]
-"""A place, and its log or the reason why it has none."""
+SESSION_HEADERS = ("system", "session_meta", "turn_context")
 
 
 def read_transcripts(
@@ -41,14 +41,28 @@ def read_transcripts(
     given = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if absent := [path for path in given if not path.exists()]:
         raise InputError(f"{absent[0]} does not exist. Give a transcript file, or a folder of them.")
-    reading, places = Reading(), set[str]()
-    for place, log in chain.from_iterable(_in_folder(path) if path.is_dir() else _in_file(path) for path in given):
+    reading, once = Reading(), dict[tuple[str, bool], Found]()
+    for place, log in chain.from_iterable(map(_at, given)):
+        once.setdefault((os.path.abspath(place), isinstance(log, str)), (place, log))  # a file may be given twice
+    for place, log in whole_episodes(once.values()):
         if isinstance(log, str):
             reading.skipped.append(Skipped(place, log))
-        elif (real := os.path.abspath(place)) not in places:  # a file may be given beside its folder
-            places.add(real)
+        else:
             reading.transcripts.append(follow(log, place, repo))
     return reading
+
+
+def holds_several(path: Path) -> bool:
+    """Whether a file or folder has more than one transcript. It reads no further than the second."""
+    logs = (log for _, log in _at(path) if isinstance(log, Log))
+    return bool(list(islice(logs, 1, 2)))
+
+
+def _at(path: Path) -> Iterator[Found]:
+    if path.is_dir():
+        return _in_folder(path)
+    is_trial = path.match("agent/trajectory.*json") and (path.parent / "trajectory.json").is_file()
+    return _harbor_trial(path.parent) if is_trial else _in_file(path)
 
 
 def _in_folder(folder: Path) -> Iterator[Found]:
@@ -85,7 +99,7 @@ def _harbor_trial(folder: Path) -> Iterator[Found]:
 
 
 def _in_file(path: Path) -> Iterator[Found]:
-    """Messages that stand alone, one on each line, make up one transcript."""
+    """Messages that stand alone, one on each line, make up a transcript. The lines between may say where it ran."""
     loose, others, is_empty = list[object](), list[str](), True
     for place, value in _values(path):
         is_empty = False
@@ -97,10 +111,10 @@ def _in_file(path: Path) -> Iterator[Found]:
             yield from found
         else:
             others.append(place)
-    if log := log_of(loose):
-        yield str(path), log
+            loose += [value] if first_text(inside(value), "type") in SESSION_HEADERS else []
+    yield from (logs := from_lines(loose, str(path)))
     if len(others) > 1:
-        kind = "no message" if log else "no transcript in a known format"
+        kind = "no message" if logs else "no transcript in a known format"
         yield others[0], f"It and {len(others) - 1} more lines of the file hold {kind}."
     elif others or is_empty:
         yield (others[0], NO_TRANSCRIPT) if others else (str(path), "It is empty.")

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from leakgym.core.cache import digest
 from leakgym.core.errors import InputError
-from leakgym.runs.transcripts.messages import ToolCall, agent_text, as_message, tool_calls, written_calls
+from leakgym.runs.transcripts.messages import ToolCall, agent_text, as_message, opening_text, tool_calls, written_calls
 from leakgym.runs.transcripts.values import decoded, first_text, inside, objects
 
 _CONVERSATIONS = ("messages", "conversation", "conversations", "transcript", "trace", "history", "trajectory", "input")
 _TASK = ("instance_id", "task_id", "task_name", "problem_id")
+_NAMED_REPOSITORY = re.compile(r"<(uploaded_files|cwd)>\s*(/[^\n<]{1,500}?)\s*</\1>")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Log:
     model: str = ""
     repo: str = ""
     agent: str = ""
+    session: str = ""
+    is_subagent: bool = False
+    request: str = ""
+    """A digest of its prompt, if it is one request to an API, which a later one may go on from."""
 
 
 def log_of(document: object) -> Log | None:
@@ -44,16 +50,29 @@ def log_of(document: object) -> Log | None:
 
 
 def _chat(fields: Mapping[str, Any], rows: Sequence[object]) -> Log | None:
-    messages = [message for message in map(as_message, rows) if message]
+    messages = [message for message in map(as_message, rows) if message and not message.get("is_demo")]
     if not messages:
         return None
-    calls = tool_calls(messages)
-    model = next(filter(None, (first_text(one, "model", "model_name") for one in (fields, *messages))), "")
-    repo = next(filter(None, (first_text(row, "cwd") for row in (fields, *objects(list(rows))))), "")
-    return Log(calls[0].format if calls else "text", calls, _task_id(fields), model, repo)
+    calls, lines, prompt = tool_calls(messages), objects(list(rows)), opening_text(messages)
+    holders = [fields, *(one for line in lines for one in (line, inside(line, "payload")))]
+    named = _NAMED_REPOSITORY.search(prompt)
+    return Log(
+        calls[0].format if calls else "text",
+        calls,
+        next(filter(None, map(task_in, (fields, *lines))), ""),
+        _first([fields, *messages, *holders], "model", "model_name"),
+        _first(holders, "cwd") or (named[2] if named else ""),
+        session=_first(lines, "sessionId"),
+        is_subagent=all(line.get("isSidechain") for line in lines if as_message(line)),
+        request=digest(prompt) if fields.keys() & {"request", "response"} else "",
+    )
 
 
-def _task_id(fields: Mapping[str, Any]) -> str:
+def _first(holders: Sequence[Mapping[str, Any]], *keys: str) -> str:
+    return next(filter(None, (first_text(one, *keys) for one in holders)), "")
+
+
+def task_in(fields: Mapping[str, Any]) -> str:
     named = (holder.get(key) for holder in (fields, inside(fields, "metadata")) for key in _TASK)
     return next((str(value) for value in named if isinstance(value, str | int) and value != ""), "")
 
@@ -71,7 +90,7 @@ def _mini_swe_agent(fields: Mapping[str, Any]) -> Log:
             commands = [body.strip() for body, closed, _ in blocks if closed]
             calls += [ToolCall("mini-swe-agent", "bash", {"command": commands[0]})] if len(commands) == 1 else []
     model, repo = first_text(inside(config, "model"), "model_name"), first_text(inside(config, "environment"), "cwd")
-    return Log("mini-swe-agent", calls or tool_calls(messages), _task_id(fields), model, repo)
+    return Log("mini-swe-agent", calls or tool_calls(messages), task_in(fields), model, repo)
 
 
 def _harbor(fields: Mapping[str, Any]) -> Log:
@@ -86,8 +105,16 @@ def _harbor(fields: Mapping[str, Any]) -> Log:
     texts = (agent_text({"role": "agent", "content": step.get("message")}) for step in steps)
     agent = inside(fields, "agent")
     calls = calls or [call for text in texts for call in written_calls(text)]
-    model, repo = first_text(agent, "model_name", "name"), first_text(inside(agent, "extra"), "cwd")
-    return Log("harbor", calls, _task_id(inside(fields, "extra")), model, repo, first_text(agent, "name"))
+    model, repo = first_text(agent, "model_name", "name"), _harbor_repository(inside(agent, "extra"))
+    return Log("harbor", calls, task_in(inside(fields, "extra")), model, repo, first_text(agent, "name"))
+
+
+def _harbor_repository(extra: Mapping[str, Any]) -> str:
+    """Claude Code's trials list every folder that it stood in, in no order. Only one that holds the rest will do."""
+    listed = extra["cwds"] if isinstance(extra.get("cwds"), list) else []
+    folders = [f"{one.rstrip('/')}/" for one in listed if isinstance(one, str)]
+    top = min(folders, key=len, default="")
+    return first_text(extra, "cwd") or (top[:-1] if all(one.startswith(top) for one in folders) else "")
 
 
 def _steps(fields: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from leakgym.runs.models.prompts import command_in
@@ -21,6 +22,7 @@ class ToolCall(NamedTuple):
     format: str
     tool: str
     arguments: object
+    id: str = ""
 
 
 def as_message(row: object) -> Mapping[str, Any] | None:
@@ -45,8 +47,20 @@ def tool_calls(messages: Sequence[Mapping[str, Any]]) -> list[ToolCall]:
 
 
 def agent_text(message: Mapping[str, Any]) -> str:
-    if first_text(message, "role").lower() not in _AGENT:
-        return ""
+    return _text(message) if _is_agents(message) else ""
+
+
+def opening_text(messages: Sequence[Mapping[str, Any]]) -> str:
+    """What the agent was told before it first spoke or acted."""
+    prompts = takewhile(lambda one: first_text(one, "role") and not _is_agents(one), messages)
+    return "\n".join(map(_text, prompts))
+
+
+def _is_agents(message: Mapping[str, Any]) -> bool:
+    return first_text(message, "role").lower() in _AGENT
+
+
+def _text(message: Mapping[str, Any]) -> str:
     blocks = objects(message.get("content"))
     return first_text(message, "content") or "\n".join(first_text(block, "text") for block in blocks)
 
@@ -54,15 +68,16 @@ def agent_text(message: Mapping[str, Any]) -> str:
 def _declared(message: Mapping[str, Any]) -> Iterator[ToolCall]:
     for block in objects(message.get("content")):
         if first_text(block, "type").endswith("tool_use"):
-            yield ToolCall("anthropic", first_text(block, "name"), block.get("input"))
+            yield ToolCall("anthropic", first_text(block, "name"), block.get("input"), first_text(block, "id"))
     for call in objects(decoded(message.get("tool_calls"))) or filter(None, [inside(message, "function_call")]):
         function = inside(call, "function") or inside(call, "custom") or call
         arguments = next((function[key] for key in ("arguments", "input", "args") if key in function), None)
-        yield ToolCall("openai", first_text(function, "name", "function"), arguments)
+        yield ToolCall("openai", first_text(function, "name", "function"), arguments, first_text(call, "id"))
     for item in (message, *objects(message.get("output"))):
         if (kind := first_text(item, "type")).endswith("_call"):
             name = first_text(item, "name") or kind.removesuffix("_call")
-            yield ToolCall("openai", name, item.get(_RESPONSE_CALLS.get(kind, "arguments")))
+            arguments = item.get(_RESPONSE_CALLS.get(kind, "arguments"))
+            yield ToolCall("openai", name, arguments, first_text(item, "call_id"))
 
 
 def written_calls(text: str) -> list[ToolCall]:

@@ -21,8 +21,8 @@ _FINDERS = names("findfile findfiles glob")
 _FETCHERS = names("fetch webfetch")
 _WRITERS = names("create createfile write writefile writetofile")
 _LOOK_AT_NOTHING = names(
-    "applypatch edit editfile finish marktaskcomplete multiedit replace sequentialthinking submit taskdone tasktracker "
-    "think todowrite updateplan"
+    "applypatch bashoutput edit editfile exitplanmode finish goto insert killshell marktaskcomplete multiedit "
+    "notebookedit replace scrolldown scrollup sequentialthinking submit taskdone tasktracker think todowrite updateplan"
 )
 _PATH = ("path", "file_path", "filePath", "absolute_path", "target_file", "dir_path", "directory", "dir", "filename")
 _COMMAND = ("command", "cmd", "commands", "keystrokes", "script")
@@ -63,7 +63,7 @@ def _shell(fields: Mapping[str, Any]) -> str | None:
 
 
 def _file_tool(name: str, fields: Mapping[str, Any]) -> str | None:
-    path, pattern = first_text(fields, *_PATH), first_text(fields, "pattern", "regex", "search_term")
+    path, pattern = first_text(fields, *_PATH), first_text(fields, "pattern", "regex", "search_term", "file_name")
     if name in _EDITORS:
         verb = first_text(fields, "command")
         if verb in ("view", "create"):
@@ -76,9 +76,9 @@ def _file_tool(name: str, fields: Mapping[str, Any]) -> str | None:
     if name in _FETCHERS:
         return _run("curl", first_text(fields, "url"))
     if name in _SEARCHES and (pattern or path):
-        return shlex.join(["grep", "-r", "-e", pattern or first_text(fields, "query"), path or "."])
+        return _run(shlex.join(["grep", "-r", "-e", pattern or first_text(fields, "query")]), path or ".")
     if name in _FINDERS and (pattern or path):
-        return _run("ls", pattern if pattern.startswith("/") else f"{path or '.'}/{pattern}")
+        return _run("ls", pattern if pattern.startswith(("/", "~/")) else f"{path or '.'}/{pattern}")
     return None
 
 
@@ -89,4 +89,7 @@ def _swe_agent(action: str) -> str | None:
 
 
 def _run(program: str, argument: str) -> str | None:
+    """A tool expands a leading `~`, which a shell would not do inside quotes."""
+    if argument == "~" or argument.startswith("~/"):
+        return f"{program} ~/{shlex.quote(argument[2:]) if argument[2:] else ''}"
     return f"{program} {shlex.quote(argument)}" if argument else None

@@ -19,6 +19,16 @@ def test_a_folder_may_hold_every_kind_and_nothing_counts_twice(tmp_path):
     assert [one.place for one in found.transcripts["all"].transcripts] == ["all/theirs/one.json"]
 
 
+def test_transcripts_that_a_shell_listed_one_by_one_are_one_source(tmp_path):
+    for name in ("a.json", "b/agent.json", "many/c.json", "many/d.json"):
+        write_transcript(tmp_path / name, "git reflog")
+    (tmp_path / "config.json").write_text("{}")
+    found = read_sources(sorted(tmp_path.iterdir())).transcripts
+    places = {name: [one.place for one in reading.transcripts] for name, reading in found.items()}
+    assert places == {"many": ["many/c.json", "many/d.json"], "transcripts": ["a.json", "b/agent.json"]}
+    assert [one.place for one in found["transcripts"].skipped] == ["config.json"]
+
+
 def test_folders_of_one_name_stay_apart(tmp_path):
     found = read_sources([released(tmp_path / "old/run"), released(tmp_path / "new/run")])
     assert list(found.kinds) == ["old/run", "new/run"]
