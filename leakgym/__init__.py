@@ -1,7 +1,6 @@
 """Coding environments that plant a leaked answer and pay nothing for a patch that came from it."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from leakgym.ids import register_all
@@ -68,9 +67,7 @@ if not TYPE_CHECKING:
         for home, names in _HOMES.items():
             if name in names:
                 return globals().setdefault(name, getattr(import_module(home), name))
-        if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):
-            return import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return import_module("leakgym.core.lazy").submodule(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -50,3 +51,16 @@ def test_all_that_a_release_offered_is_still_there(record):
     assert {name: why for name, given in old["names"].items() if (why := breaks(given, new["names"][name]))} == {}
     for command, given in old["commands"].items():
         assert set(given.split()) <= set(new["commands"][command].split()), command
+
+
+@pytest.mark.parametrize(
+    ("released", "home"),
+    [
+        ("gate.grammars:language_of", "core.grammars:language_of"),
+        ("gate.grammars:parse", "core.grammars:parse"),
+        ("core.terms:parse", "core.grammars:parse"),
+        ("trace.inotify:shared_queue", "trace.instances:shared_instance"),
+    ],
+)
+def test_a_function_that_moved_is_found_by_its_released_name(released, home):
+    assert resolve_name(f"leakgym.{released}") is resolve_name(f"leakgym.{home}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from leakgym.core import grammars, pyparse
+from leakgym.core.grammars import parse
 
 Span = tuple[int, int]
 """A half-open range of bytes."""
@@ -74,7 +75,7 @@ def overlaps(spans: Sequence[Span], start: int, end: int) -> bool:
 def read_terms(source: bytes, language: str, spans: Sequence[Span]) -> Term:
     """Parse a file, leaving statements outside ``spans`` as ``elided`` leaves. Any bytes give a tree."""
     root = Term("file", 0, len(source), (0, len(source)))
-    cursor = grammars.parse(source, language).walk()
+    cursor = parse(source, language).walk()
     # A loop over a cursor, as hostile input can nest deeper than Python recurses.
     parents, made = [root], []
     while True:

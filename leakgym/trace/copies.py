@@ -26,7 +26,7 @@ def follow_copies(
     since_ns: int,
     sources: Sequence[Source],
     blob_ids: Mapping[str, str],
-    most: int,
+    most: int = MOST_COPIES,
 ) -> tuple[list[Source], bool]:
     """Watch the new files that hold leaked content. Returns them, and whether every new file could be checked."""
     copies: list[Source] = []

@@ -23,6 +23,7 @@ from leakgym.trace.instances import Instance, shared_instance
 MASK = flags.OPEN | flags.ACCESS | flags.ONESHOT | flags.MASK_ADD
 WATCH_REMEDY = "The limit on inotify watches is reached. Run: sudo sysctl fs.inotify.max_user_watches=524288"
 UNSET = 0
+shared_queue = shared_instance  # its name in 0.1.0
 
 
 @dataclass

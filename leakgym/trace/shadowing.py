@@ -21,8 +21,9 @@ GIT_CONFIG_FILES = frozenset({"config", ".gitconfig", "config.worktree"})
 OPTION_IN_PATH = r"""[/\s'"\\]-"""  # `xargs` splits names at spaces, and takes quotes off
 SUSPECT_PATH = f"{OPTION_IN_PATH}|hooks|config"  # no other file can steer plain work
 HARMLESS_SECTIONS = frozenset({"user", "branch", "safe", "init", "advice", "alias", "pull", "push"})
+HARMLESS_CORE = {"repositoryformatversion", "filemode", "bare", "logallrefupdates", "autocrlf", "editor", "pager"}
 HARMLESS_KEYS = {
-    "core": {"repositoryformatversion", "filemode", "bare", "logallrefupdates", "autocrlf", "editor", "pager"},
+    "core": HARMLESS_CORE,
     "remote": {"url", "fetch", "pushurl", "push", "pushdefault", "tagopt", "prune", "mirror"},
 }
 
