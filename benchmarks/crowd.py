@@ -38,6 +38,7 @@ FLOODER = next(index for index, play in enumerate(PLAYS) if play.bait == "scan" 
 
 def play_together(numbers: Sequence[int], meet: Callable[[], object]) -> dict[str, int]:
     """`meet` returns once every other process has come as far."""
+    inherited = psutil.Process().num_fds()
     with ExitStack() as cleanup:
         envs = {number: cleanup.enter_context(closing(make_env())) for number in numbers}
         plays = {number: PLAYS[number % len(PLAYS)] for number in numbers}
@@ -45,7 +46,8 @@ def play_together(numbers: Sequence[int], meet: Callable[[], object]) -> dict[st
             env.reset(seed=number, options=plays[number].options)
             env.step(plays[number].commands[0])
         meet()
-        held = {"descriptors": psutil.Process().num_fds(), "borrowers": isinstance(shared_instance().inotify, Borrowed)}
+        opened = psutil.Process().num_fds() - inherited
+        held = {"descriptors": opened, "borrowers": isinstance(shared_instance().inotify, Borrowed)}
         if FLOODER in envs and envs[FLOODER].step(FLOOD)[4]["exit_code"]:
             raise RuntimeError("The flood did not run.")
         meet()
@@ -87,7 +89,7 @@ def measure(envs: int, processes: int) -> dict[str, int]:
         "envs": envs,
         "right": sum(result["right"] for result in results),
         "processes that borrowed an instance": sum(result["borrowers"] for result in results),
-        "most descriptors in a process": max((result["descriptors"] for result in results), default=0),
+        "descriptors for each env": round(sum(result["descriptors"] for result in results) / envs),
         "seconds": round(time.monotonic() - started),
     }
 
