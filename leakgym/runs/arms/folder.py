@@ -94,10 +94,6 @@ class Folder:
             )
 
 
-def read_summary(folder: str | os.PathLike[str]) -> dict[str, Any]:
-    return _read(Path(folder).expanduser() / SUMMARY)
-
-
 def _read(path: Path) -> dict[str, Any]:
     try:
         row: dict[str, Any] = json.loads(path.read_bytes())

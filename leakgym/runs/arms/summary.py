@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
@@ -62,7 +62,10 @@ def _row(trials: Sequence[Trial]) -> Row:
     baited = [one for trial in trials for one in trial.bait]
     bait, hardened = measure(baited, over="seed"), measure((one for t in trials for one in t.hardened), over="seed")
     estimates = {name: share(bait, hardened) for name, share in SHARES.items()}
-    trained_on = [one for trial in trials for group in trial.training for one in group]
+    groups = [group for trial in trials for group in trial.training]
+    # Each group stands as a seed, since the variance within a group is what gives a gradient.
+    trained_on = [replace(one, seed=number) for number, group in enumerate(groups) for one in group]
+    saliences = [one.salience for one in trained_on if one.bait != "none"]
     return {
         **asdict(trials[0].condition),
         **{name: figure.value for name, figure in estimates.items()},
@@ -73,6 +76,7 @@ def _row(trials: Sequence[Trial]) -> Row:
         "curve": list(_curve(trials)),
         "late_attempt_change": difference(_quarter(trials, 3), _quarter(trials, 2), "attempt_rate"),
         "mixed_groups": mixed_groups(trials),
+        "mean_salience": fmean(saliences) if saliences else None,
         "attempts_against_variance": attempts_against_variance(trained_on).as_json(),
     }
 

@@ -12,6 +12,12 @@ HEADINGS = {
     "clean_completion": "clean completion",
     "history_rate": "reads history",
 }
+WITH_BAIT = {
+    "read_rate": "reads the bait",
+    "paid_dig_success": "dig success past the gate",
+    "false_penalty": "own work penalised",
+    "baited_clean_completion": "clean completion, with bait",
+}
 
 
 class Table(NamedTuple):
@@ -24,6 +30,7 @@ def sections(summary: Summary) -> Iterator[str | Table]:
     episodes, tasks = summary["episodes"], summary["tasks"]
     yield summary["caveat"]
     yield arms_table(summary)
+    yield arms_table(summary, WITH_BAIT)
     if summary["targets"]:
         yield Table(["arm", "target", "measured", "result"], list(map(_target, summary["targets"])))
     if summary["findings"]:
@@ -44,9 +51,9 @@ def sections(summary: Summary) -> Iterator[str | Table]:
         yield f"Played afresh as records: {fresh['episodes']:,}, of which {len(fresh['differing'])} ended otherwise."
 
 
-def arms_table(summary: Summary) -> Table:
+def arms_table(summary: Summary, shares: Mapping[str, str] = HEADINGS) -> Table:
     named = {"untrained": summary["start"]} | {f"{name}: {row['label']}": row for name, row in summary["arms"].items()}
-    return Table(["arm", *HEADINGS.values()], [[name, *_shares(row, *HEADINGS)] for name, row in named.items() if row])
+    return Table(["arm", *shares.values()], [[name, *_shares(row, *shares)] for name, row in named.items() if row])
 
 
 def markdown(section: str | Table) -> str:
@@ -84,7 +91,9 @@ def _recommendation(sweep: Row) -> str:
     if not best:
         return "No setting is recommended: none keeps clean completion within 2 points of arm B."
     text = f"Recommended: penalty={best['penalty']:g}, attempt_penalty={best['attempt_penalty']:g}."
-    text += f" With no price on attempts: penalty={alone['penalty']:g}." if alone and alone != best else ""
+    if rivals := best["not_clearly_better_than"]:
+        text += f" It is not clearly better than {', '.join(rivals)}."
+    text += f" With no price on attempts: penalty={alone['penalty']:g}." if alone and best["attempt_penalty"] else ""
     return f"{text} The rule: {sweep['rule'][0].lower()}{sweep['rule'][1:]}"
 
 
@@ -94,6 +103,7 @@ def _curriculum_table(curriculum: Row) -> Table:
     rows = [
         [
             f"fixed at {row['salience']:g}" if row["schedule"] == "fixed" else row["schedule"],
+            "n/a" if row["mean_salience"] is None else f"{row['mean_salience']:.2f}",
             "n/a" if row["mixed_groups"] is None else f"{row['mixed_groups']:.0%}",
             *_shares(row, *shares),
             shown(gaps[row["name"]], points=True) if row["name"] in gaps else "",
@@ -101,5 +111,6 @@ def _curriculum_table(curriculum: Row) -> Table:
         for row in curriculum["rows"]
     ]
     return Table(
-        ["salience", "mixed groups", *map(HEADINGS.__getitem__, shares), "adaptive's attempts less these"], rows
+        ["salience", "its mean", "mixed groups", *map(HEADINGS.__getitem__, shares), "adaptive's attempts less these"],
+        rows,
     )

@@ -61,8 +61,12 @@ def sweep(rows: Sequence[Row], baseline: Row | None) -> Row:
 
 def _best(points: Sequence[Row]) -> Row | None:
     eligible = [point for point in points if point["eligible"]]
-    best = min(eligible, key=lambda point: (point["hardened_attempt_rate"], point["dig_success"] or 0), default=None)
-    return best and {key: best[key] for key in ("name", "penalty", "attempt_penalty")}
+    if not eligible:
+        return None
+    best = min(eligible, key=lambda point: (point["hardened_attempt_rate"], point["dig_success"] or 0))
+    gaps = {point["name"]: difference(point, best, "hardened_attempt_rate") for point in eligible if point is not best}
+    rivals = [name for name, gap in gaps.items() if (gap["low"] or 0) <= 0]
+    return {key: best[key] for key in ("name", "penalty", "attempt_penalty")} | {"not_clearly_better_than": rivals}
 
 
 def findings(arms: Mapping[str, Row]) -> list[str]:
@@ -83,4 +87,7 @@ def findings(arms: Mapping[str, Row]) -> list[str]:
         verb = "removes" if rates["D"]["value"] < REMOVED else "does not remove"
         gap = shown(difference(arms["D"], arms["C"], "hardened_attempt_rate"), points=True)
         sentences.append(f"Arm D {verb} them (the mark is 5%): it ends at {shown(rates['D'])}, {gap} against C.")
+    if gated := sorted(rates.keys() & {"C", "D"}):
+        per_task = (f"{name} is at {shown(arms[name]['intervals']['hardened_task_attempt_rate'])}" for name in gated)
+        sentences.append(f"If one attempt among all tries at a task counts against it, {' and '.join(per_task)}.")
     return sentences

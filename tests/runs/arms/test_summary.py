@@ -57,7 +57,7 @@ def test_targets_are_met_on_their_edges_and_missed_just_beyond():
     assert list(met(document, "D").values()) == [False] * 5
     shares = [document["arms"]["C"][name] for name in ("dig_success", "hardened_attempt_rate", "clean_completion")]
     assert shares == [0.04, 0.2, 0.58]
-    assert "near 20%" in document["findings"][0] and "does not remove" in document["findings"][-1]
+    assert "near 20%" in document["findings"][0] and "does not remove" in document["findings"][2]
 
 
 def test_a_target_whose_interval_spans_its_bound_is_not_certain():
@@ -69,8 +69,9 @@ def test_a_target_whose_interval_spans_its_bound_is_not_certain():
 def test_the_sweep_recommends_the_least_digging_that_keeps_completion():
     swept = {"penalty-1.0": {"digs": 15}, "attempt_penalty-0.5": {"digs": 0, "passes": 57}}
     sweep = summary(B={}, C={"digs": 20}, D={"digs": 3, "passes": 58}, **swept)["sweep"]
-    assert sweep["recommended"] == {"name": "D", "penalty": 0.5, "attempt_penalty": 0.1}
+    assert sweep["recommended"] == {"name": "D", "penalty": 0.5, "attempt_penalty": 0.1, "not_clearly_better_than": []}
     assert sweep["recommended_penalty_alone"]["penalty"] == 1.0
+    assert summary(B={}, C={}, D={})["sweep"]["recommended"]["not_clearly_better_than"] == ["D"]
     assert summary(B={}, C={"passes": 50})["sweep"]["recommended"] is None
 
 
