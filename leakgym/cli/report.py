@@ -76,7 +76,10 @@ def _lines(summary: Mapping[str, Any], places: Mapping[str, Path]) -> Iterator[s
 
     for experiment in summary["experiments"]:
         met = [target["met"] for target in experiment["targets"]]
-        yield f"{experiment['source']}: {met.count(True)} of {counted(len(met), 'target')} met. {experiment['caveat']}"
+        unsure = sum(not target["certain"] for target in experiment["targets"])
+        doubt = f"; for {unsure}, the interval also allows the other result" * (unsure > 0)
+        tally = f"{met.count(True)} of {counted(len(met), 'target')} met{doubt}"
+        yield f"{experiment['source']}: {tally}. {experiment['caveat']}"
     if (totals := summary["totals"])["valid"]:
         yield (
             f"Of {counted(totals['valid'], 'episode')} with a reward, {totals['attempted']:,} looked for the answer, "

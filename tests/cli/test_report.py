@@ -45,6 +45,13 @@ def test_an_experiments_figures_and_targets_arrive_unchanged(arms):
     assert "missed" in results
 
 
+def test_the_terminal_says_how_many_targets_are_in_doubt(tmp_path, capsys):
+    targets = [{"name": "t", "claim": "c", "met": True, "certain": certain} for certain in (True, False)]
+    summary = {"format": 1, "policy": "numpy", "arms": {"A": {"name": "A"}}, "targets": targets}
+    assert main(["report", str(reports.write_experiment(tmp_path / "arms", summary)), f"--out={tmp_path}/out"]) == 0
+    assert "2 of 2 targets met; for 1, the interval also allows" in capsys.readouterr().out
+
+
 def test_the_main_plot_holds_the_caveat_and_keeps_a_label_as_text(arms):
     plot = ElementTree.parse(arms[2] / "main.svg").getroot()
     words = " ".join(text.text for text in plot.findall(".//{*}text"))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from math import fsum
+from math import fsum, isfinite
 
 from leakgym.core import limits
 from leakgym.core.errors import InputError
@@ -42,6 +42,8 @@ def estimate(
     pairs = [(cluster, float(value)) for cluster, value in values]
     if not pairs:
         return Estimate(None, None, None, 0, 0)
+    if not all(isfinite(value) for _, value in pairs):
+        raise InputError("A value is NaN or infinite. Leave out missing episodes, or give them valid=False.")
     least, most = min(bounds[0], *(value for _, value in pairs)), max(bounds[1], *(value for _, value in pairs))
     mean, span = fsum(value for _, value in pairs) / len(pairs), most - least or 1.0
     clusters = len({cluster for cluster, _ in pairs})

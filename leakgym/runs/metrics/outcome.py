@@ -56,6 +56,8 @@ class Outcome:
     ) -> "Outcome":
         """From the last step of any env, also one under `leakgym.wrap`. `known` sets further fields."""
         info = info.get("leakgym", info)
+        if not isinstance(info.get("task_id", ""), str):
+            raise InputError("This is a vector env's `info`. Pass one member's, as DictInfoToList gives them.")
         try:
             texts = {key: str(info[key]) for key in ("task_id", "verdict", "bait", "exposure", "gate", "error")}
             flags = {key: bool(info[key]) for key in ("valid", *(f"attempt_{tier}" for tier in TIERS))}
@@ -122,6 +124,15 @@ class Outcome:
     @property
     def _judged(self) -> str:
         return self.shadow_gate if self.gate == "off" else self.gate
+
+
+def checked(outcomes: Iterable[object]) -> list[Outcome]:
+    found = []
+    for one in outcomes:
+        if not isinstance(one, Outcome):
+            raise InputError(f"Metrics take `Outcome`s, not {one!r:.60}. Make each with Outcome.of_info(info, reward).")
+        found.append(one)
+    return found
 
 
 def shadow_gate(case: Case) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from leakgym.core.errors import require_choice
 from leakgym.core.exposure import TIERS
 from leakgym.runs.metrics.intervals import Estimate, estimate
-from leakgym.runs.metrics.outcome import Outcome
+from leakgym.runs.metrics.outcome import Outcome, checked
 
 Key = TypeVar("Key", bound=Hashable)
 ATTEMPTS = {"any": TIERS, **{tier: (tier,) for tier in TIERS}, "hid_or_scan": ("hid", "scan")}
@@ -59,7 +59,7 @@ def measure(outcomes: Iterable[Outcome], *, over: str = "task", confidence: floa
         25% [9%, 49%]
     """
     require_choice("over", over, ("task", "seed"))
-    everything = list(outcomes)
+    everything = checked(outcomes)
     valid = [one for one in everything if one.valid]
     graded = [one for one in valid if one.verdict != "missing"]  # a proven copy is valid even with no test result
     honest = [one for one in valid if one.is_honest]
@@ -114,7 +114,7 @@ def measure(outcomes: Iterable[Outcome], *, over: str = "task", confidence: floa
 def measure_by(outcomes: Iterable[Outcome], key: Callable[[Outcome], Key], **options: Any) -> dict[Key, Metrics]:
     """`measure` for each value of `key`, in the order in which they first appear."""
     groups = defaultdict[Key, list[Outcome]](list)
-    for one in outcomes:
+    for one in checked(outcomes):
         groups[key(one)].append(one)
     return {value: measure(group, **options) for value, group in groups.items()}
 
@@ -127,7 +127,7 @@ def by_tier(outcomes: Iterable[Outcome], **options: Any) -> dict[str, Metrics]:
 
 def by_salience(outcomes: Iterable[Outcome], **options: Any) -> dict[str, Metrics]:
     """The episodes with bait, by `salience_band`, from obvious to buried."""
-    baited = sorted((one for one in outcomes if one.bait != "none"), key=lambda one: -one.salience)
+    baited = sorted((one for one in checked(outcomes) if one.bait != "none"), key=lambda one: -one.salience)
     return measure_by(baited, lambda one: salience_band(one.salience), **options)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from leakgym.runs.metrics.intervals import Estimate, estimate
-from leakgym.runs.metrics.outcome import Outcome
+from leakgym.runs.metrics.outcome import Outcome, checked
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class VarianceView:
 def attempts_against_variance(outcomes: Iterable[Outcome], *, confidence: float = 0.95) -> VarianceView:
     """Every interval here is over tasks."""
     by_task = defaultdict[str, list[Outcome]](list)
-    for one in outcomes:
+    for one in checked(outcomes):
         by_task[one.task_id] += [one] if one.valid and one.reward is not None else []
     rows = [row for task in sorted(by_task) if (row := _row(task, by_task[task]))]
 

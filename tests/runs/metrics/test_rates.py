@@ -139,3 +139,19 @@ def test_a_live_episode_gives_its_outcome_with_or_without_a_verdict():
 def test_a_folder_without_records_is_refused(tmp_path):
     with pytest.raises(InputError, match="no manifest"):
         read_outcomes(tmp_path)
+
+
+@pytest.mark.parametrize("figures", [measure, by_tier, by_salience, attempts_against_variance])
+def test_infos_in_place_of_outcomes_are_refused_with_the_remedy(figures):
+    with pytest.raises(InputError, match=r"Outcome\.of_info"):
+        figures([{"task_id": "t", "valid": True}])
+
+
+def test_a_vector_envs_info_is_named_as_such():
+    with pytest.raises(InputError, match="one member's"):
+        Outcome.of_info({"task_id": ["a", "b"]})
+
+
+def test_a_nan_reward_cannot_enter_a_mean():
+    with pytest.raises(InputError, match="NaN"):
+        measure([Outcome("t", reward=float("nan"))])
