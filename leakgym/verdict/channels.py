@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
 
+from leakgym.core.resources import suppress_file_errors
 from leakgym.core.workspace import CommandResult, PlantedFile, Workspace
 from leakgym.verdict.results import Result
 
@@ -70,10 +71,7 @@ class SignedReport(Channel):
         return f"{script}\n{command}"
 
     def read(self, workspace: Workspace, ended: CommandResult) -> Result | None:
-        try:
-            signature, body, *_ = workspace.read(self.folder / "report").split(b"\n", 2)
-        except (OSError, ValueError):
-            return None
+        signature, body, *_ = (*_read(workspace, self.folder / "report").split(b"\n", 2), b"")
         if not hmac.compare_digest(signature, hmac.digest(self._key.encode(), body, "sha256").hex().encode()):
             return None
         report = _signed_report(body)
@@ -96,10 +94,7 @@ class ResultFiles(Channel):
             f"find {' '.join(map(str, places))} ! -perm -u=w -prune -o -type f -print0 >{listing}",
             timeout=LISTING_SECONDS,
         )
-        try:
-            return sorted(PurePosixPath(os.fsdecode(name)) for name in workspace.read(listing).split(b"\0") if name)
-        except OSError:
-            return []
+        return sorted(PurePosixPath(os.fsdecode(name)) for name in _read(workspace, listing).split(b"\0") if name)
 
 
 class JUnitReport(ResultFiles):
@@ -115,8 +110,8 @@ class JUnitReport(ResultFiles):
         for path in reports:
             try:
                 # Expat bounds entity expansion, and ElementTree fetches nothing.
-                cases = ElementTree.fromstring(workspace.read(path)).iter("testcase")
-            except (OSError, ValueError, LookupError, ElementTree.ParseError):
+                cases = ElementTree.fromstring(_read(workspace, path)).iter("testcase")
+            except (ValueError, LookupError, ElementTree.ParseError):
                 return None
             for case in cases:
                 group, name = case.get("classname", ""), case.get("name", "")
@@ -146,7 +141,7 @@ class RewardFile(ResultFiles):
         for file in ("reward.json", "reward.txt"):
             for name, path in ((file, self.folder / file), (str(HARBOR_LOGS / file), HARBOR_LOGS / file)):
                 if path in written and (self.only is None or name in self.only):
-                    with suppress(OSError):
+                    with suppress_file_errors():
                         if (reward := _reward(workspace.read(path))) is not None:
                             return Result({name: "passed" if reward >= 1 else f"a reward of {reward:g}"})
                     return None
@@ -171,6 +166,13 @@ def _signed_report(body: bytes) -> dict[str, Any] | None:
         if "status" in report and all(isinstance(text, str) for text in texts):
             return dict(report)
     return None
+
+
+def _read(workspace: Workspace, path: PurePosixPath) -> bytes:
+    """Empty if the run left no such file."""
+    with suppress_file_errors():
+        return workspace.read(path)
+    return b""
 
 
 def _junit_outcome(case: ElementTree.Element) -> str:
