@@ -3,9 +3,9 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from leakgym.core.lazy import submodule
 from leakgym.envs.repo_env import RepoEnv
 from leakgym.envs.spaces import UnicodeText
+from leakgym.lazy import submodule
 
 __all__ = ["RepoEnv", "UnicodeText"]
 

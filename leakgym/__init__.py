@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from leakgym.ids import register_all
+from leakgym.lazy import submodule
 
 if TYPE_CHECKING:
     from leakgym.advantages import group_advantages
@@ -67,7 +68,7 @@ if not TYPE_CHECKING:
         for home, names in _HOMES.items():
             if name in names:
                 return globals().setdefault(name, getattr(import_module(home), name))
-        return import_module("leakgym.core.lazy").submodule(__name__, name)
+        return submodule(__name__, name)
 
 
 def __dir__() -> list[str]:

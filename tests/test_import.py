@@ -18,7 +18,7 @@ def test_importing_registers_the_ids_and_loads_nothing_that_gymnasium_does_not()
         "print(gymnasium.spec('leakgym/Gated-v0').name, leakgym.wrappers.PlantBait.__name__)"
     )
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert said == "leakgym leakgym.ids\nGated PlantBait\n"
+    assert said == "leakgym leakgym.ids leakgym.lazy\nGated PlantBait\n"
 
 
 def test_every_public_name_resolves_and_no_other():

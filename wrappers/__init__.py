@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from leakgym.core.lazy import submodule
+from leakgym.lazy import submodule
 from leakgym.wrappers.plant_bait import PlantBait
 from leakgym.wrappers.provenance_gate import ProvenanceGate
 from leakgym.wrappers.record_trajectory import RecordTrajectory

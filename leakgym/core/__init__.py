@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from leakgym.core.lazy import submodule
+from leakgym.lazy import submodule
 
 if not TYPE_CHECKING:
     __getattr__ = partial(submodule, __name__)

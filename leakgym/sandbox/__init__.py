@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from leakgym.core.lazy import submodule
+from leakgym.lazy import submodule
 from leakgym.sandbox.backends import Backend, choose_sandbox, make_backend
 from leakgym.sandbox.docker.images import Image
 from leakgym.sandbox.docker.task_image import Scrub
