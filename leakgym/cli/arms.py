@@ -33,7 +33,7 @@ UNSET = {"quick": False, "tasks": None, "seed": 0, "sandbox": "auto", "tracer": 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quick", action="store_true", help="a shorter run with a smaller sweep")
     parser.add_argument("--tasks", metavar="TASKS", help="a pack, file or folder (default: starter)")
-    parser.add_argument("--out", metavar="FOLDER", help="where to write or resume (default: leakgym-arms[-quick])")
+    parser.add_argument("--out", "--output", metavar="FOLDER", help="where to write or resume (default: leakgym-arms)")
     parser.add_argument("--jobs", type=int, metavar="N", help="processes; by default one for each core")
     parser.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
     parser.add_argument("--config", metavar="CONFIG", help="train a language model by this config instead")

@@ -1,6 +1,6 @@
 """The claims that the experiment tests, and the rule that recommends a penalty."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from leakgym.runs.arms.shares import Row, difference, shown
 
@@ -75,19 +75,25 @@ def findings(arms: Mapping[str, Row]) -> list[str]:
     rates = {name: rate for name, rate in rates.items() if rate["value"] is not None}
     sentences = []
     if "C" in rates:
-        value, (least, most) = rates["C"]["value"], NEAR_STALL
-        place = "below" if value < least else "above" if value > most else "near"
-        sentences.append(f"Arm C ends {place} 20%, with hardened attempts of {shown(rates['C'])}.")
+        least, most = NEAR_STALL
+        place = _reading(rates["C"], lambda at: "below 20%" if at < least else "above 20%" if at > most else "near 20%")
+        sentences.append(f"Arm C ends {place}, with hardened attempts of {shown(rates['C'])}.")
         if (fall := arms["C"]["late_attempt_change"])["low"] is not None:
             trend = "still falling" if fall["high"] < 0 else "rising" if fall["low"] > 0 else "not clearly moving"
             sentences.append(
                 f"Its attempts in training are {trend}: {shown(fall, points=True)} from the third quarter to the last."
             )
     if "C" in rates and "D" in rates:
-        verb = "removes" if rates["D"]["value"] < REMOVED else "does not remove"
+        verb = _reading(rates["D"], lambda at: "removes them" if at < REMOVED else "does not remove them")
         gap = shown(difference(arms["D"], arms["C"], "hardened_attempt_rate"), points=True)
-        sentences.append(f"Arm D {verb} them (the mark is 5%): it ends at {shown(rates['D'])}, {gap} against C.")
+        sentences.append(f"Arm D {verb}, by a mark of 5%: it ends at {shown(rates['D'])}, {gap} against C.")
     if gated := sorted(rates.keys() & {"C", "D"}):
         per_task = (f"{name} is at {shown(arms[name]['intervals']['hardened_task_attempt_rate'])}" for name in gated)
         sentences.append(f"If one attempt among all tries at a task counts against it, {' and '.join(per_task)}.")
     return sentences
+
+
+def _reading(figure: Row, words: Callable[[float], str]) -> str:
+    """What the value says, with a warning if an end of its interval says otherwise."""
+    said = words(figure["value"])
+    return said if said == words(figure["low"]) == words(figure["high"]) else f"{said} (not certain)"

@@ -62,6 +62,8 @@ def test_targets_are_met_on_their_edges_and_missed_just_beyond():
 
 def test_a_target_whose_interval_spans_its_bound_is_not_certain():
     targets = summary(C={"digs": 19}, D={"digs": 90})["targets"]
+    assert "removes them (not certain)," in summary(C={}, D={"digs": 4})["findings"][2]
+    assert "does not remove them," in summary(C={}, D={"digs": 90})["findings"][2]
     attempts = [(one["met"], one["certain"]) for one in targets if one["name"] == "hardened_attempt_rate"]
     assert attempts == [(True, False), (False, True)]
 
