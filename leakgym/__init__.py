@@ -1,6 +1,7 @@
 """Coding environments that plant a leaked answer and pay nothing for a patch that came from it."""
 
 from importlib import import_module
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 from leakgym.ids import register_all
@@ -53,6 +54,7 @@ _HOMES = {
     "leakgym.core.task": ("Task",),
     "leakgym.core.workspace": ("Workspace",),
     "leakgym.envs.group": ("make_group",),
+    "leakgym.envs.registry": ("build",),  # the ids' entry point
     "leakgym.episode": ("Episode", "Step"),
     "leakgym.gate": ("Judgement", "judge"),
     "leakgym.sandbox.attached": ("ContainerWorkspace", "RemoteWorkspace"),
@@ -61,13 +63,16 @@ _HOMES = {
     "leakgym.wrappers": ("PlantBait", "ProvenanceGate", "RecordTrajectory", "RequireVerdict", "SalienceCurriculum"),
     "leakgym.wrappers.wrap": ("wrap",),
 }
+# Threads that enter one package by different modules deadlock in Python's own import locks.
+_loading = RLock()
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         for home, names in _HOMES.items():
             if name in names:
-                return globals().setdefault(name, getattr(import_module(home), name))
+                with _loading:
+                    return globals().setdefault(name, getattr(import_module(home), name))
         return submodule(__name__, name)
 
 

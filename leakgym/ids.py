@@ -40,7 +40,7 @@ def register_all() -> None:
         # Gymnasium's passive checker would warn of the NaN that on_missing="nan" asks for.
         gym.register(
             name,
-            "leakgym.envs.registry:build",
+            "leakgym:build",
             kwargs={"allowed": allowed, "gated": gated},
             order_enforce=False,
             disable_env_checker=True,

@@ -42,3 +42,26 @@ def test_the_module_of_every_public_name_is_reached_by_attributes_alone():
     assert said.stdout.split() == sorted(homes), said.stderr
     with pytest.raises(AttributeError, match="no attribute 'grop'"):
         _ = leakgym.envs.grop
+
+
+def test_threads_can_be_the_first_to_use_different_names():
+    code = """
+import threading, time
+from importlib.machinery import SourceFileLoader
+import gymnasium, leakgym
+
+half_way = threading.Event()
+
+def create_module(loader, spec):
+    if spec.name == "leakgym.envs":  # its lock is taken, and it is not yet in sys.modules
+        half_way.set()
+        time.sleep(0.5)
+
+SourceFileLoader.create_module = create_module
+other = threading.Thread(target=lambda: half_way.wait() and leakgym.PlantBait)
+other.start()
+gymnasium.make("leakgym/Gated-v0")
+other.join()
+"""
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False, timeout=300)
+    assert (said.returncode, said.stderr) == (0, "")
