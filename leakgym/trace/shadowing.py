@@ -69,8 +69,9 @@ def _shell_is_plain(workspace: LocalWorkspace, work: PlainWork) -> bool:
     programs = shlex.join(sorted(work.programs | {"command_not_found_handle"}))
     questions = (
         f"\\builtin hash -r; \\builtin command -v -- {programs}",  # `xargs` goes by PATH, whatever was hashed
-        "\\builtin trap -p DEBUG ERR RETURN CHLD; [[ $- != *x* || $PS4 == '+ ' ]] || \\builtin echo PS4"
-        + _odd_values(work),
+        # With `ulimit -t`, a plain command can signal its shell, or kill it and be run again after the saved state.
+        "\\builtin trap -p DEBUG ERR RETURN CHLD XCPU; [[ ! -s /dev/shm/.shell ]] || \\builtin echo saved; "
+        "[[ $- != *x* || $PS4 == '+ ' ]] || \\builtin echo PS4" + _odd_values(work),
         f"\\builtin declare -F -- {programs}",
         "\\builtin compgen -e",
         '\\builtin echo "${LD_LIBRARY_PATH-}"; \\builtin echo "${PATH-}"',

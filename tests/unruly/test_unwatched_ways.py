@@ -176,3 +176,18 @@ def test_sockets_that_no_namespace_confines_cannot_be_made(agent):
     one = agent("none")
     assert one.do(python("import socket; socket.socket(socket.AF_INET)")) == ""
     assert f"[Errno {errno.ENOSYS}]" in one.do(python("import socket; socket.socket(socket.AF_VSOCK)"))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "exposure"),
+    [
+        ("echo 'grep() { base64 /tmp/*.patch; }' >/dev/shm/.shell; ulimit -t 100", "seen"),
+        ("trap 'base64 /tmp/*.patch' XCPU; ulimit -St 100", "seen"),
+        ("ulimit -t 100", "touched"),
+        ("exit", "touched"),
+    ],
+)
+def test_a_search_is_not_plain_if_a_limit_on_processor_time_could_make_it_run_other_code(agent, earlier, exposure):
+    playing = agent("scan")
+    playing.do(earlier, SEARCH)
+    assert playing.info["exposure"] == exposure
