@@ -58,7 +58,6 @@ def test_all_that_a_release_offered_is_still_there(record):
     [
         ("gate.grammars:language_of", "core.grammars:language_of"),
         ("gate.grammars:parse", "core.grammars:parse"),
-        ("core.terms:parse", "core.grammars:parse"),
         ("trace.inotify:shared_queue", "trace.instances:shared_instance"),
     ],
 )

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+import tree_sitter
+
 from leakgym.core import grammars, pyparse
-from leakgym.core.grammars import parse
 
 Span = tuple[int, int]
 """A half-open range of bytes."""
@@ -64,6 +65,10 @@ class Term:
 def language_of(path: str) -> str:
     """The grammar with which a file is marked, or an empty string. Cython is only near enough to Python to compare."""
     return "" if PurePosixPath(path).suffix.lower() in ("", ".pyx") else grammars.language_of(path)
+
+
+def parse(source: bytes, language: str) -> tree_sitter.Tree:
+    return grammars.parse(source, language)
 
 
 def overlaps(spans: Sequence[Span], start: int, end: int) -> bool:
