@@ -25,8 +25,8 @@ def test_the_table_pays_honest_agents_and_penalises_copiers(capsys):
 
 
 def test_a_demo_that_goes_wrong_exits_with_1_and_its_json_has_null_for_no_reward(capsys, monkeypatch):
-    broken = [replace(task, test_command="no-such-runner") for task in load_tasks("starter")]
-    monkeypatch.setattr(demo, "load_tasks", lambda _: broken)
+    broken = [replace(task, test_command="no-such-runner") for task in load_tasks("starter") if task.id == demo.TASK]
+    monkeypatch.setattr(demo, "choose_tasks", lambda *_: broken)
     assert main(["demo", "--json", "--seed", "3"]) == 1
     printed = capsys.readouterr()
     assert [row["reward"] for row in json.loads(printed.out)["episodes"]] == [None] * 3 + [-0.5] * 4 + [None]
