@@ -99,7 +99,9 @@ def test_each_node_of_a_cluster_builds_a_task_once(tmp_path, isolated):
     caches, log = [tmp_path / "first", tmp_path / "second"], tmp_path / "git.log"
     runtime = build_runtime((), (), Cache.open()).path
     for cache in caches:
-        shutil.copytree(runtime, Cache.open(cache).root / runtime.name, symlinks=True)
+        node = Cache.open(cache)
+        with node.changing(node.root / runtime.name):  # sealed, or it would be built again, with no network
+            shutil.copytree(runtime, node.root / runtime.name, symlinks=True)
     spy = tmp_path / "bin/git"
     spy.parent.mkdir()
     spy.write_text(f'#!/bin/sh\necho "$PWD $*" >> {log}\nexec {shutil.which("git")} "$@"\n')
