@@ -1,7 +1,7 @@
 """The host's hold on a bubblewrap process."""
 
-import json
 import os
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -22,8 +22,9 @@ class Launched:
         """The id and a descriptor of the sandbox's first process. Raises `OSError` if it has ended."""
         if self._init is None:
             if not self._info.closed:
-                with self._info:
-                    self._init_pid = json.loads(self._info.read() or b"{}").get("child-pid", 0)
+                with self._info:  # a bubblewrap that was killed may have written half of its JSON
+                    said = re.search(rb'"child-pid": *(\d+)', self._info.read())
+                self._init_pid = int(said[1]) if said else 0
             init = os.pidfd_open(self._init_pid)
             try:
                 self.require_init()
@@ -69,7 +70,13 @@ class Launched:
         try:
             self.signal(signal.SIGKILL)
         except OSError:
-            self.process.kill()
+            self._kill_group()
         if self._init is None:
-            self.process.kill()
+            self._kill_group()
         self.process.wait()
+
+    def _kill_group(self) -> None:
+        """If bubblewrap dies just after it has forked, its child waits for it for ever, still in its group."""
+        if self.process.returncode is None:  # until it is reaped, its id names no other group
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
