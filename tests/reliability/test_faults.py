@@ -23,9 +23,13 @@ from tests.support.tracing import baited
 
 
 def found(matches):
-    with suppress(psutil.Error, OSError):
-        return {process for process, words in descendants().items() if words and matches(process, words)}
-    return set()
+    """A process that cannot be asked, such as a helper that another test left, hides none of the others."""
+    processes = set()
+    for process, words in descendants().items():
+        with suppress(psutil.Error, OSError):
+            if words and matches(process, words):
+                processes.add(process)
+    return processes
 
 
 @pytest.mark.heavy
