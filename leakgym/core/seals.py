@@ -4,15 +4,18 @@ import json
 import os
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 
 from leakgym.core.resources import suppress_file_errors
 
 CHUNK_BYTES = 1 << 20
 KIND_AND_ACCESS = 0o170555
+VERSION_OF = attrgetter("st_size", "st_ino", "st_ctime_ns")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Seal:
     folder: Path
 
     def write(self, draft: Path) -> None:
-        listing = {name: _describe(f"{self.folder}/{name}") for name, _ in _walk(str(self.folder))}
+        listing = {name: _describe(f"{self.folder}/{name}") for name in _walk(str(self.folder))}
         try:
             draft.write_text(json.dumps(listing))
             draft.rename(self.path)
@@ -39,27 +42,35 @@ class Seal:
 
     def holds(self) -> bool:
         """The files are read once in each process, and again only if one's size, inode or change time differs."""
-        with suppress_file_errors():
+        with suppress_file_errors(), suppress(ValueError, TypeError):
             if edition := self.edition():
-                files = ((name, one.st_size, one.st_ino, one.st_ctime_ns) for name, one in _walk(str(self.folder)))
-                return _matches(self, edition, hash(tuple(files)))
+                return _matches(self, edition, _state(self.folder, _listing(self)))
         return False
+
+
+def _listing(seal: Seal) -> dict[str, str]:
+    return dict(json.loads(seal.path.read_bytes()))
+
+
+def _state(folder: Path, names: Iterable[str]) -> int:
+    """Each verdict pays for this, and asking by name takes half the time of a walk."""
+    top = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        return hash(tuple([VERSION_OF(os.lstat(name, dir_fd=top)) for name in names]))
+    finally:
+        os.close(top)
 
 
 @lru_cache(maxsize=4096)
 def _matches(seal: Seal, *state: object) -> bool:
-    try:
-        listing = dict(json.loads(seal.path.read_bytes()))
-        return all(_describe(f"{seal.folder}/{name}") == described for name, described in listing.items())
-    except (ValueError, TypeError):
-        return False
+    return all(_describe(f"{seal.folder}/{name}") == described for name, described in _listing(seal).items())
 
 
-def _walk(folder: str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+def _walk(folder: str, prefix: str = "") -> Iterator[str]:
     with os.scandir(folder) as listing:
         entries = list(listing)
     for entry in entries:
-        yield prefix + entry.name, entry.stat(follow_symlinks=False)
+        yield prefix + entry.name
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(entry.path, f"{prefix}{entry.name}/")
 

@@ -85,6 +85,10 @@ DAMAGE = {
     "a deleted folder": lambda folder: (folder / "inner/empty").rmdir(),
     "changed permissions": lambda folder: (folder / "inner/file").chmod(0o755),
     "a truncated seal": lambda folder: (folder.parent / "seals" / folder.name).write_text("{"),
+    "a seal of another shape": lambda folder: (folder.parent / "seals" / folder.name).write_text("[[1, 2]]"),
+    "a folder that became a link": lambda folder: (folder / "inner").symlink_to(
+        (folder / "inner").rename(folder / "moved")
+    ),
     "a deleted seal": lambda folder: (folder.parent / "seals" / folder.name).unlink(),
     "a deleted cache": lambda folder: shutil.rmtree(folder.parent),
 }
