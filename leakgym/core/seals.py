@@ -42,7 +42,7 @@ class Seal:
 
     def holds(self) -> bool:
         """The files are read once in each process, and again only if one's size, inode or change time differs."""
-        with suppress_file_errors(), suppress(ValueError, TypeError):
+        with suppress_file_errors(), suppress(ValueError, TypeError, RecursionError):
             if edition := self.edition():
                 return _matches(self, edition, _state(self.folder, _listing(self)))
         return False

@@ -10,12 +10,13 @@ import hmac
 import io
 import json
 import lzma
+import os
 import random
 import re
 import shutil
 import warnings
 import zlib
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from unittest import mock
@@ -32,6 +33,7 @@ from leakgym.core.exposure import TIERS, Source, Span
 from leakgym.core.files import File
 from leakgym.core.limits import LEAST_MEMORY, memory_bytes
 from leakgym.core.mark import Mark
+from leakgym.core.seals import Seal
 from leakgym.core.signs import Sign
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult
@@ -39,14 +41,19 @@ from leakgym.curriculum import SCHEDULES, make_schedule
 from leakgym.gate.diff import parse_diff
 from leakgym.gate.marks import find_marks
 from leakgym.integrations.chat import _commands
+from leakgym.runs.arms.folder import Folder
 from leakgym.runs.arms.lm import config as lm
+from leakgym.runs.arms.plan import Condition
 from leakgym.runs.config.reading import read_config
 from leakgym.runs.config.template import TEMPLATE
-from leakgym.runs.metrics import measure, read_outcomes
+from leakgym.runs.metrics import Outcome, measure, read_outcomes
 from leakgym.runs.models.prompts import command_in
 from leakgym.runs.models.wire import WIRES
+from leakgym.runs.records.lines import plain
+from leakgym.runs.records.manifest import Manifest
 from leakgym.runs.report.experiments import read_experiment
 from leakgym.runs.transcripts import read_transcripts
+from leakgym.sandbox.shell import Pipes, Shell, Startup
 from leakgym.tasks.releases import Release
 from leakgym.tasks.reversal import reversed_diff
 from leakgym.trace.ebpf.account import account_for
@@ -195,6 +202,23 @@ def watcher_answer(data, _):
     assert not ground.opened()
 
 
+@target("0123 done 0 /tmp\n", "bash: line 1: 5 Killed\nabcd ended 137\n", "no end of line")
+def shell_status(data, _):
+    """An agent can write to the status pipe too. Without the token, that neither ends a command nor hides its end."""
+    token, secret = b"5e1f" * 4, "9c7a" * 8
+    if token in data or secret.encode() in data:  # the fuzzer finds constants, and an agent's are random
+        return
+    with ExitStack() as stack:
+        reader, writer = os.pipe()
+        stack.callback(os.close, reader), stack.callback(os.close, writer)
+        shell = Shell(Pipes(*[reader] * 5), secret, Startup(PurePosixPath("/w"), 0, None, ""), print, bool)
+        shell.running = True
+        os.write(writer, data[:4000] or b"\n")
+        assert shell._read_status(token) is None and shell.running and shell.cwd == "/w"
+        os.write(writer, b"\n%s done 3 /tmp\n" % token)
+        assert shell._read_status(token) == 3 and shell.cwd == "/tmp"
+
+
 @target("<think>a</think>Run:\n```bash\ncat <<EOF\n```\nEOF\n```\n", "<bash>ls</bash> and ```\nsubmit\n```")
 def model_text(data, _):
     text = text_of(data)
@@ -286,6 +310,36 @@ def experiment(data, folder):
 def lm_config(data, folder):
     with suppress(InputError):
         assert lm.read_config(str(saved(folder / "lm.toml", data))).model_dump()
+
+
+ARMS_SETTINGS = Manifest.of([], {"penalty": 0.5}, {})
+
+
+@target({"format": 1, **plain(ARMS_SETTINGS)})
+def experiment_settings(data, folder):
+    path = saved(folder / "settings.json", data)
+    try:
+        with Folder(folder).held(ARMS_SETTINGS):
+            assert json.loads(path.read_bytes())["settings"] == ARMS_SETTINGS.settings
+    except InputError:
+        assert path.read_bytes() == data
+
+
+@target({"groups": [[vars(Outcome("a", "passed", 1.0))]] * 3, "weights": {"bias": {"submit": 0.5}}})
+def experiment_trial(data, folder):
+    for content in (data, gzip.compress(data, mtime=0)):
+        saved(folder / "trials/A.0.json.gz", content)
+        if trial := Folder(folder).trial(Condition("A", "leaky"), 0):
+            with suppress(InputError):
+                json.dumps(measure(trial.outcomes).as_json(), allow_nan=False)
+
+
+@target({"inner": "40555 0 0", "inner/file": f"100444 7 {zlib.crc32(b'content'):x}"})
+def cache_seal(data, folder):
+    """A seal that was damaged together with its entry raises nothing, and vouches for no file that it lists."""
+    saved(folder / "entry/inner/file", b"damaged")
+    if Seal(saved(folder / "seal", data), folder / "entry").holds():
+        assert "inner/file" not in dict(json.loads(data))
 
 
 def check_records(folder, name, data):

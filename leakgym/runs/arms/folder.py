@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,14 @@ from leakgym.runs.records.manifest import Manifest
 SUMMARY = "arms.json"
 SETTINGS = "settings.json"
 LOCK = ".arms.lock"
+
+
+@dataclass(frozen=True)
+class _StoredTrial:
+    """Its format is the one in the folder's settings."""
+
+    groups: list[list[Outcome]]
+    weights: dict[str, dict[str, float]]
 
 
 class Folder:
@@ -51,13 +60,14 @@ class Folder:
             lock.release()
 
     def trial(self, condition: Condition, seed: int) -> Trial | None:
-        """None if it has not been run, or a power cut damaged it."""
+        """None if it has not been run, or its file is damaged."""
+        path = self.path / _trial_file(condition, seed)
         try:
-            row = json.loads(gzip.decompress((self.path / _trial_file(condition, seed)).read_bytes()))
-        except (OSError, EOFError, ValueError, zlib.error):
+            stored = parse(_StoredTrial, json.loads(gzip.decompress(path.read_bytes())), str(path))
+            *training, bait, hardened = stored.groups
+        except (OSError, EOFError, ValueError, RecursionError, zlib.error, InputError):
             return None
-        *training, bait, hardened = ([Outcome(**one) for one in group] for group in row["groups"])
-        return Trial(condition, seed, training, bait, hardened, row["weights"])
+        return Trial(condition, seed, training, bait, hardened, stored.weights)
 
     def save(self, trial: Trial) -> None:
         groups = [[vars(one) for one in group] for group in (*trial.training, trial.bait, trial.hardened)]
@@ -98,7 +108,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         row: dict[str, Any] = json.loads(path.read_bytes())
         is_newer = row["format"] > FORMAT
-    except (OSError, ValueError, TypeError, KeyError) as error:
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(f"{path} is not a file of `leakgym arms` ({error}). Give another folder.") from error
     if is_newer:
         raise InputError(f"{path} has format {row['format']}, and this leakgym reads up to {FORMAT}. Upgrade leakgym.")

@@ -1,8 +1,10 @@
 """Exported tasks and results, as Harbor's own models read them."""
 
 import json
+import random
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import gymnasium as gym
@@ -17,6 +19,7 @@ from leakgym.integrations.harbor import export_results, export_tasks
 from leakgym.integrations.harbor.recipe import Recipe
 from leakgym.runs.records import Records
 from leakgym.wrappers import RecordTrajectory
+from tests.fuzz.mutations import mutated
 from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, tells_in, write_tasks
 from tests.support.episodes import NO_REPO, NO_RUNNER, TASK, WRITE_OWN
 
@@ -144,6 +147,17 @@ def test_a_folder_without_a_sound_recipe_is_refused(tmp_path, text, message):
         (tmp_path / "leakgym.json").write_text(text)
     with pytest.raises(InputError, match=message):
         Recipe.read(tmp_path)
+
+
+def test_a_damaged_recipe_is_refused_or_can_be_used(tmp_path, compose):
+    sound = json.dumps(json.loads(Recipe(TASK, 1, {"bait": "hid", "memory": "1g"}).text())).encode()
+    rng, usable = random.Random(0), []
+    for _ in range(1000):
+        (tmp_path / "leakgym.json").write_bytes(mutated(sound, rng))
+        with suppress(InputError):
+            recipe = Recipe.read(tmp_path)
+            usable.append((recipe.image_name, recipe.settings))
+    assert 0 < len(usable) < 1000
 
 
 def test_the_command_line_exports_tasks_and_refuses_bad_arguments(tmp_path, compose):
