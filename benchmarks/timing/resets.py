@@ -16,18 +16,26 @@ from benchmarks.timing.figures import Figure, milliseconds
 from benchmarks.timing.repos import generated, warmed
 
 THINKING_SECONDS = 0.1
-ALONE, AT_ONCE = "reset", "reset and first step"
+ALONE, AT_ONCE, AFTER_AN_END = "reset", "reset and first step", "reset, after an episode that has ended"
 _seeds = itertools.count()
 
 
 def sample(env: gym.Env[str, str]) -> dict[str, float]:
-    """Each reset also ends the episode before it."""
+    """Each reset but the last also ends the episode before it."""
     alone = milliseconds(env.reset, seed=next(_seeds))
     at_once = alone + milliseconds(run, env, "true")
     thinking = milliseconds(env.reset, seed=next(_seeds))
     time.sleep(THINKING_SECONDS)
     thinking += milliseconds(run, env, "true")
-    return {ALONE: alone, AT_ONCE: at_once, f"{AT_ONCE}, less {THINKING_SECONDS:g} s of thought between": thinking}
+    env.close()  # as a last step does
+    after_an_end = milliseconds(env.reset, seed=next(_seeds))
+    run(env, "true")
+    return {
+        ALONE: alone,
+        AFTER_AN_END: after_an_end,
+        AT_ONCE: at_once,
+        f"{AT_ONCE}, less {THINKING_SECONDS:g} s of thought between": thinking,
+    }
 
 
 def beside_docker(bench: Bench) -> Iterator[Figure]:
