@@ -55,7 +55,7 @@ def play(tracer: str, bench: Bench) -> tuple[float, float]:
 
 
 def play_with_ebpf(bench: Bench, episodes: int) -> list[tuple[float, float]]:
-    Episode(TASK, 1, sandbox=bench.sandbox, bait="hid", salience=0.0, tracer="ebpf").close()  # starts bpftrace
+    play("ebpf", bench)  # starts bpftrace, and warms this process as the others' is
     return [play("ebpf", bench) for _ in range(episodes)]
 
 
