@@ -121,6 +121,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(markdown(HEADER, [*rows, row("**all**", trials)]))
         redone, seconds = sum(trial.redone for trial in trials), time.monotonic() - started
         print(f"\nIt took {seconds:.0f} s. Agents repeated {redone} steps that they were told had been cut short.")
+        if shims := sum(trial.shims for trial in trials):
+            print(f"Killed Docker daemons forgot {shims} of their own containerd-shim processes.")
         print("".join(f"Left out: {name}. {why}\n" for name, why in left_out.items()), end="")
     return int(any(trial.is_bad for trial in trials))
 

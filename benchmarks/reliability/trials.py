@@ -14,7 +14,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from benchmarks.reliability.census import census
+from benchmarks.reliability.census import census, descendants
 from benchmarks.reliability.injuries import Fault, Site, is_testing
 from benchmarks.reliability.plays import PLAYS, Ending, Play, make_env, play_out
 from leakgym.episode import prepared
@@ -41,6 +41,8 @@ class Trial:
     next_failed: bool = False
     left_behind: bool = False
     notes: str = ""
+    shims: int = 0
+    """Helpers of its own that a killed Docker daemon forgot. A container in one counts as left behind."""
 
     @property
     def is_bad(self) -> bool:
@@ -108,9 +110,12 @@ def run_trials(fault: Fault, count: int, site: Site) -> Iterator[Trial]:
                 trial.next_failed = not ending.is_right(play) or ending.info["exposure"] != play.exposure
                 trial.notes += f"\nThe next episode, {play.name}: {ending}" * trial.next_failed
             testing_env.close()
-            if extra := _extra(site, usual):
-                trial.left_behind, usual = True, _count(site)
-                trial.notes += f"\nLeft behind: {extra}"
+            extra = _extra(site, usual)
+            usual = {name: count + extra.get(name, 0) for name, count in usual.items()}
+            trial.shims = extra.pop("shims", 0)
+            if extra:
+                trial.left_behind = True
+                trial.notes += f"\nLeft behind: {extra}, among the processes {_processes()}"
             yield trial
 
 
@@ -162,10 +167,19 @@ def _noting_a_crash(trial: Trial) -> Iterator[None]:
         trial.notes += f"\n{traceback.format_exc()}"
 
 
+def _processes() -> list[str]:
+    return [f"{process}: {' '.join(words):.80}" for process, words in descendants().items()]
+
+
 def _count(site: Site) -> dict[str, int]:
     containers = {"containers": site.daemon.containers()} if site.daemon else {}
     mounts = len(Path("/proc/self/mounts").read_bytes().splitlines())  # this namespace is the worker's alone
-    return census(site.cache) | containers | {"mounts": mounts}
+    return census(site.cache) | containers | {"mounts": mounts} | (_shims_apart() if site.daemon else {})
+
+
+def _shims_apart() -> dict[str, int]:
+    are_shims = [bool(words) and "containerd-shim" in words[0] for words in descendants().values()]
+    return {"processes": are_shims.count(False), "shims": are_shims.count(True)}
 
 
 def _extra(site: Site, usual: dict[str, int]) -> dict[str, int]:

@@ -123,8 +123,9 @@ class SandboxWorkspace(ABC):
     def shell_holds_files(self) -> bool:
         self._require_open()
         with suppress_file_errors():
-            youngest = max(self._process_ids(), key=int, default="")
-            held = [link.stat() for link in Path(hostfs.by_descriptor(self._processes), youngest, "fd").iterdir()]
+            if len(processes := self._process_ids()) < self.idle_processes:
+                return False  # the shell has ended
+            held = _open_files(f"{hostfs.by_descriptor(self._processes)}/{max(processes, key=int)}")
             return not all(stat.S_ISCHR(one.st_mode) or self._shell.is_own_pipe(one) for one in held)
         return True
 
@@ -183,6 +184,14 @@ class SandboxWorkspace(ABC):
 def kept(descriptor: int, cleanup: ExitStack) -> int:
     cleanup.callback(os.close, descriptor)
     return descriptor
+
+
+def _open_files(process: str) -> Iterator[os.stat_result]:
+    """What is closed meanwhile is left out. bash closes a descriptor just after it has reported a command's end."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for number in os.listdir(f"{process}/fd"):
+            with suppress(FileNotFoundError):
+                yield os.stat(f"{process}/fd/{number}")
 
 
 def _resident_bytes(process: Path) -> int:

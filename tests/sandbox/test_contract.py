@@ -54,6 +54,28 @@ def test_a_background_job_does_not_hold_up_the_step_and_ends_at_halt(sh, workspa
     assert not workspace.has_background_processes()
 
 
+@pytest.mark.parametrize(("meanwhile", "holds"), [("exec 8<&-", False), ("exit", False), ("exec 9<&-", True)])
+def test_a_file_that_the_shell_closes_while_the_host_looks_is_not_held(sh, workspace, monkeypatch, meanwhile, holds):
+    """bash closes one of its own just after it has reported a command's end."""
+
+    def then_close(folder, listdir=os.listdir):
+        names = listdir(folder)
+        if str(folder).endswith("/fd"):
+            monkeypatch.undo()
+            sh(meanwhile)
+        return names
+
+    sh("exec 8>/tmp/held 9</dev/null")
+    assert workspace.shell_holds_files()
+    monkeypatch.setattr(os, "listdir", then_close)
+    assert workspace.shell_holds_files() == holds
+
+
+def test_a_shell_that_has_ended_holds_no_file(sh, workspace):
+    sh("exec 8>/tmp/held; exit")
+    assert not workspace.shell_holds_files()
+
+
 def test_long_output_keeps_its_start_and_end(sh):
     output = sh("seq 100000").output
     assert output.startswith("1\n2\n") and output.endswith("100000\n")

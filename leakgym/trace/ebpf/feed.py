@@ -100,17 +100,30 @@ class Feed:
             events, channel.events = channel.events, []
         return events, report.first >= report.second
 
-    def _await_start(self) -> None:
-        """bpftrace prints nothing until every probe is attached."""
-        channel, deadline = self._channels[0], time.monotonic() + START_SECONDS
+    def has_ended(self) -> bool:
+        """A bpftrace that was killed takes a while to close its output, but answers no more."""
+        self._greet(REPORT_SECONDS)
+        return bool(self.ended)
+
+    def _greet(self, seconds: float) -> Event | None:
+        channel, deadline = self._channels[0], time.monotonic() + seconds
         descriptor = os.open("/", os.O_PATH)
         try:
             with self._news:
+                channel.events.clear()
                 while not channel.events and not self.ended and time.monotonic() < deadline:
                     self.order(Order.GREET, descriptor, channel)
                     self._news.wait(GREETING_SECONDS)
-            if not channel.events or channel.events[0].pid != os.getpid():
-                problem = "it misreads this kernel's records" if channel.events else self.ended or "it gave no answer"
+                return next(iter(channel.events), None)
+        finally:
+            os.close(descriptor)
+
+    def _await_start(self) -> None:
+        """bpftrace prints nothing until every probe is attached."""
+        try:
+            answer = self._greet(START_SECONDS)
+            if not answer or answer.pid != os.getpid():
+                problem = "it misreads this kernel's records" if answer else self.ended or "it gave no answer"
                 said = "".join(f"\n  {line:.200}" for line in self._said)
                 raise SetupError(
                     f"The eBPF tracer did not start: {problem}.{said}\n"
@@ -120,8 +133,6 @@ class Feed:
             with suppress(AttributeError):
                 self.process.kill()
             raise
-        finally:
-            os.close(descriptor)
 
     def _serve(self) -> None:
         reason = "its events could not be read"
@@ -184,7 +195,7 @@ def shared_feed() -> Feed:
     """This process's feed, started again if it has ended. A forked worker has no reader thread, and gets its own."""
     slot = _slots.setdefault(os.getpid(), Slot())
     with slot.lock:
-        if slot.feed is None or slot.feed.ended:
+        if slot.feed is None or slot.feed.has_ended():
             require_ebpf()
             slot.feed = Feed()
         return slot.feed

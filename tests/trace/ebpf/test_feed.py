@@ -68,6 +68,15 @@ def test_a_dead_bpftrace_is_a_lost_trace_and_the_next_episode_gets_a_new_one(wat
     assert exposure_after(fresh, f"git cat-file -p {fix_and_decoys(fresh)[1][0]}") == "none"
 
 
+def test_an_episode_that_starts_while_bpftrace_is_dying_gets_a_new_one(watched):
+    dying = feed.shared_feed()
+    dying.process.kill()
+    assert feed.shared_feed() is not dying
+    episode = watched("scan/tmp_patch")
+    episode.step(WRITE_GOLD)
+    assert summary(episode.finish(), "exposure") == (1.0, "none")
+
+
 def test_dropped_events_are_a_lost_trace_for_the_episode_that_they_belong_to(watched, monkeypatch):
     filler, victim, bystander = watched("scan/tmp_patch"), watched("hid/buried_pack"), watched("hid/buried_pack")
     decoy, shared = fix_and_decoys(victim)[1][0], feed.shared_feed()
