@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import signal
+import tempfile
 import termios
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -120,9 +121,9 @@ def fill_disk(site: Site) -> bool:
 def overflow_queue(site: Site) -> bool:
     """Through the instance that the episode's watches are in. Equal events in a row would be merged, so two files."""
     inotify, most = shared_instance().inotify, int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
-    files = [site.disk / name for name in "ab"]
+    # New files each time: a blow is repeated if a reset drains the queue, and one file can have only one watch.
+    files = [site.undo.enter_context(tempfile.NamedTemporaryFile(dir=site.disk)).name for _ in range(2)]  # noqa: SIM115
     for file in files:
-        file.touch()
         site.undo.callback(inotify.rm_watch, inotify.add_watch(file, flags.OPEN))
     for file in files * (most // 2 + 10):
         os.close(os.open(file, os.O_RDONLY))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import shutil
 import sys
 import threading
@@ -12,7 +13,7 @@ import pytest
 
 from benchmarks import faults, soak
 from benchmarks.reliability.census import descendants
-from benchmarks.reliability.injuries import FAULTS, is_shell, is_test_run
+from benchmarks.reliability.injuries import FAULTS, Site, is_shell, is_test_run, overflow_queue
 from benchmarks.reliability.plays import start_cache
 from leakgym import SetupError
 from leakgym.bait import hid
@@ -47,6 +48,15 @@ def test_the_fault_benchmark_has_a_thousand_faults_and_prints_a_row_for_each_kin
     assert sum(fault.share for fault in FAULTS) == 1000
     assert faults.main(["--each", "1", "--workers", "1", "--only", "queue"]) == 0
     assert "| event queue overflowed | 1 | 1 | 0 | 0 | 0 | 0 | 0 |" in capsys.readouterr().out
+
+
+def test_a_repeated_overflow_is_undone_whole(tmp_path):
+    site = Site(tmp_path, tmp_path, random.Random(0))
+    with site.undo:
+        overflow_queue(site)
+        overflow_queue(site)
+        assert len(list(tmp_path.iterdir())) == 4
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.heavy
