@@ -13,7 +13,7 @@ from leakgym.core.errors import SandboxDiedError
 from leakgym.core.files import EXECUTABLE, SYMLINK, File
 from leakgym.core.workspace import PlantedFile
 from tests.support.episodes import SOURCE, TASK
-from tests.support.processes import running_with
+from tests.support.processes import eventually, running_with
 
 
 def test_a_command_gives_both_streams_and_its_exit_code(sh):
@@ -203,8 +203,8 @@ def test_close_ends_every_process_and_leaks_no_descriptor(open_workspace):
     open_workspace().close()
     descriptors, tag = len(os.listdir("/proc/self/fd")), f"500.{os.getpid()}"
     workspace = open_workspace()
-    workspace.run(f"setsid sleep {tag} & sleep 0.3", timeout=60)
-    assert running_with(tag)
+    workspace.run(f"setsid sleep {tag} &", timeout=60)
+    assert eventually(lambda: running_with(tag))
     workspace.close()
     workspace.close()
     assert not running_with(tag)

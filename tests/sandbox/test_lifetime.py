@@ -21,7 +21,7 @@ from tests.support.processes import eventually, first_of_sandbox, running_with
 TRAINER = """
 import sys, leakgym
 episode = leakgym.Episode("tickwheel-duration-junk", 0, sandbox=sys.argv[1])
-episode.step(f"setsid sleep {sys.argv[2]} & sleep {sys.argv[2]}")
+episode.step(sys.argv[2])
 """
 
 
@@ -37,11 +37,12 @@ def sandbox(request):
 
 
 def test_a_killed_trainer_leaves_no_process_container_or_file(sandbox, tmp_path):
-    tag = f"501.{os.getpid()}"
-    command = [sys.executable, "-c", TRAINER.replace("sys.argv[2]", tag), sandbox]
+    tag = f"501.{os.getpid()}0"  # it is matched as text, so a final zero must survive
+    command = [sys.executable, "-c", TRAINER, sandbox, f"setsid sleep {tag} & sleep {tag}"]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}) as trainer:
         try:
-            assert eventually(lambda: len(running_with(tag)) == 2, 300)
+            eventually(lambda: len(running_with(tag)) == 2 or trainer.poll() is not None, 300)
+            assert (len(running_with(tag)), trainer.poll()) == (2, None)
             assert sandbox != "docker" or containers_of(trainer.pid)
         finally:
             trainer.kill()
