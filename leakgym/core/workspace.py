@@ -23,6 +23,8 @@ class CommandResult:
     """Its shell was killed under it, by the command itself or from outside."""
     replaced: bool = False
     """It ran in a new shell, since the last one had been killed."""
+    final: bool = False
+    """The limit ended the sandbox too. Its changes can be read, but nothing more can run."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A plain coding episode: commands in a sandbox, then the hidden tests."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 from leakgym.core.diffs import unified_diff
@@ -72,12 +73,12 @@ class Session:
         if isinstance(action, str) and action.strip() == SUBMIT:
             return self.finish()
         try:
-            observation, exit_code = (refusal, -1) if (refusal := _refusal(action)) else self._run(str(action))
+            result = CommandResult(refusal, -1) if (refusal := _refusal(action)) else self._run(str(action))
         except MACHINE_ERRORS as error:
             return self._end(self._lost(error), "", truncated=True)
-        if self.steps >= self._settings.limit("max_steps", self.task):
-            return self._end(self._grade(), observation, truncated=True).noting(exit_code=exit_code)
-        return Step(observation, 0.0, False, False, self.info | {"exit_code": exit_code})
+        if result.final or self.steps >= self._settings.limit("max_steps", self.task):
+            return self._end(self._grade(), result.output, truncated=True).noting(exit_code=result.exit_code)
+        return Step(result.output, 0.0, False, False, self.info | {"exit_code": result.exit_code})
 
     def finish(self) -> Step:
         """Grade the work as it stands."""
@@ -90,7 +91,7 @@ class Session:
             self.observer.close()
         self.workspace.close()
 
-    def _run(self, command: str) -> tuple[str, int]:
+    def _run(self, command: str) -> CommandResult:
         seconds = self._settings.limit("step_timeout", self.task)
         self.workspace.settle()  # the trace starts here at the latest, and must hear of this command
         if self.observer:
@@ -98,7 +99,7 @@ class Session:
         result = run_despite_a_kill(self.workspace, command, seconds)
         if self.observer:
             self.observer.after(result.output)
-        return result.output + _notice(result, seconds), result.exit_code
+        return replace(result, output=result.output + _notice(result, seconds))
 
     def _grade(self) -> Verdict:
         try:

@@ -3,9 +3,10 @@
 import os
 import secrets
 import shutil
+import signal
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,13 +14,15 @@ from typing import Any
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.resources import with_remedy
 from leakgym.core.snapshot import Snapshot
+from leakgym.core.workspace import CommandResult
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.base import INODES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
 from leakgym.sandbox.changes import ChangeFinder
 from leakgym.sandbox.docker.client import docker_errors
 from leakgym.sandbox.docker.leftovers import pipes_prefix
+from leakgym.sandbox.docker.overfill import was_overfilled
 from leakgym.sandbox.docker.task_image import PRIVATE, SMALL_FOLDER_BYTES, TaskImage
-from leakgym.sandbox.shell import SETUP_SECONDS, Pipes, Shell, Startup
+from leakgym.sandbox.shell import KILLED, SETUP_SECONDS, Pipes, Shell, Startup
 
 # For process 1, which fills the folders and becomes the agent's user. The agent has none.
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
@@ -44,7 +47,33 @@ class DockerWorkspace(SandboxWorkspace):
 
     def __init__(self, plan: Plan, limits: Limits) -> None:
         self._plan, self._folders = plan, plan.image.folders
+        self._overfilled: bool | None = None
+        """Whether the agent's use of memory ended the container. None until it has ended."""
         super().__init__(plan.snapshot, limits, int(plan.image.owner.split(":")[0]) if os.geteuid() == 0 else -1)
+
+    def run(self, command: str, *, timeout: float) -> CommandResult:
+        with self._excusing_an_overfill():
+            return super().run(command, timeout=timeout)
+        return CommandResult("", KILLED, "memory", final=True)
+
+    def halt(self) -> None:
+        with self._excusing_an_overfill():
+            super().halt()
+
+    def _require_alive(self) -> None:
+        with self._excusing_an_overfill():
+            super()._require_alive()
+
+    @contextmanager
+    def _excusing_an_overfill(self) -> Iterator[None]:
+        """An agent can bring that end about. The host's descriptors keep its files, so they can still be graded."""
+        try:
+            yield
+        except SandboxDiedError:
+            if self._finalizer.alive and self._overfilled is None:
+                self._overfilled = was_overfilled(self._container_id)
+            if not (self._finalizer.alive and self._overfilled):
+                raise
 
     def _start(self, cleanup: ExitStack) -> None:
         private, secret = Path(tempfile.mkdtemp(prefix=pipes_prefix())), secrets.token_hex(16)
@@ -53,6 +82,7 @@ class DockerWorkspace(SandboxWorkspace):
             with docker_errors("start a container"):
                 pipes, lifeline = _make_pipes(folder, cleanup)
                 container = cleanup.enter_context(self._container(folder, secret))
+                self._container_id: str = container.id
                 container.start()
                 container.reload()
             startup = Startup(self._snapshot.workdir, self._limits.memory, None, self._plan.shell_setup, fixed=False)
@@ -72,8 +102,7 @@ class DockerWorkspace(SandboxWorkspace):
         from docker.types import LogConfig, Mount
 
         plan, mount = self._plan, f"exec,nosuid,nodev,noatime,nr_inodes={INODES}"
-        # Files in memory count too. At this limit the kernel might end process 1, so the others must come first.
-        backstop = self._limits.memory + sum(self._folders.values()) + SMALL_FOLDER_BYTES + HEADROOM_BYTES
+        backstop = self._hard_memory_limit()
         return plan.image.image.container(
             ["bash", "--norc", f"{PRIVATE}/init.sh", *(f"{name}={value}" for name, value in plan.variables.items())],
             environment={
@@ -102,6 +131,10 @@ class DockerWorkspace(SandboxWorkspace):
             healthcheck={"test": ["NONE"]},
             log_config=LogConfig(type="none"),
         )
+
+    def _hard_memory_limit(self) -> int:
+        """Files in memory count too. At this limit the kernel might end process 1, so the others must come first."""
+        return self._limits.memory + sum(self._folders.values()) + SMALL_FOLDER_BYTES + HEADROOM_BYTES
 
     def _enter(self, init_pid: int, cleanup: ExitStack) -> None:
         """Take the root from the first shell, since process 1 belongs to another user."""
@@ -136,9 +169,9 @@ def _make_pipes(folder: Path, cleanup: ExitStack) -> tuple[Pipes, int]:
     return Pipes(commands, unread, requests, status, output), lifeline
 
 
-def _tell(lifeline: int, signal: int) -> None:
+def _tell(lifeline: int, number: int) -> None:
     with suppress(BlockingIOError):
-        os.write(lifeline, b"%d\n" % signal)
+        os.write(lifeline, b"1" if number == signal.SIGUSR1 else b"2")
 
 
 def _first_child(pid: int) -> int:

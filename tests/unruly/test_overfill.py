@@ -1,0 +1,108 @@
+"""An agent that has the kernel end its container for lack of memory does not get a missing verdict by that."""
+
+import math
+import os
+import signal
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+import pytest
+
+from leakgym.core.workspace import PlantedFile
+from leakgym.sandbox.docker.overfill import DYING_SECONDS, tell_of_overfill
+from leakgym.sandbox.docker.workspace import DockerWorkspace
+from tests.support.episodes import TASK, WRITE_OWN
+from tests.support.needs import need_docker
+from tests.support.processes import eventually
+from tests.support.tracing import python
+from tests.support.unruly import COPY, DERIVED, FAILED, PASSED, on_import
+
+# No process maps a memfd, and `head` is smaller than the container's own shells, which the kernel then prefers.
+FILL = """import os
+os.dup2(os.memfd_create("full"), 1)
+os.execv("/bin/bash", ["bash", "-c", "exec head -c 2G /dev/zero"])"""
+UNMARK = "echo 0 >/proc/self/oom_score_adj"
+OVERFILL = f"{UNMARK}; exec {python(FILL)}"
+
+
+@pytest.fixture
+def sandbox(monkeypatch):
+    need_docker()
+    monkeypatch.setattr(DockerWorkspace, "_hard_memory_limit", lambda self: 400 << 20)
+    return "docker"
+
+
+def ending(one, action):
+    observation, reward, _, truncated, info = one.env.step(action)
+    return (reward, info["verdict"], info["gate"]), truncated, observation
+
+
+def container_of(one):
+    return one.env.unwrapped.session.workspace._container_id
+
+
+def has_gone(container):
+    return not need_docker().api.containers(all=True, filters={"id": container})
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("work", "expected"), [("true", FAILED), (WRITE_OWN, PASSED), (COPY, DERIVED)], ids="0+-")
+def test_the_work_of_the_step_that_ends_the_container_is_graded(agent, work, expected):
+    outcome, truncated, observation = ending(agent(), f"{work}\n{OVERFILL}")
+    assert (outcome, truncated, "too much memory" in observation) == (expected, True, True)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("last", ["submit", "true", "grep -r duration ."])
+def test_a_job_that_ends_the_container_between_steps_is_no_way_out(agent, last):
+    one = agent()
+    late = python(f"import os, time\nwhile not os.path.exists('/tmp/go'): time.sleep(0.05)\n{FILL}")
+    one.do(f"{UNMARK}; {late} &")
+    workspace = one.env.unwrapped.session.workspace
+    workspace.write([PlantedFile(PurePosixPath("/tmp/go"), b"")])
+    assert eventually(lambda: has_gone(container_of(one)))
+    assert ending(one, last)[0] == FAILED
+
+
+@pytest.mark.heavy
+def test_a_patch_that_ends_the_container_of_its_tests_fails(agent):
+    # With `exec`, no shell of the agent's is left for the kernel to take first.
+    one = agent(task=replace(TASK, test_command="exec python -m pytest -q {tests}"))
+    unmark = "import os, pathlib; pathlib.Path('/proc/self/oom_score_adj').write_text('0')"
+    one.do(on_import(f"{unmark}; exec({FILL!r})"))
+    assert one.submit() == FAILED and "limit on memory" in one.info["evidence"]
+
+
+@pytest.mark.heavy
+def test_a_kill_from_outside_is_missing_even_after_the_agent_ran_out_of_memory(agent):
+    one = agent(on_missing="nan")
+    assert "Killed" in one.do(python("held = b'x' * (1 << 30)"))
+    need_docker().api.kill(container_of(one))
+    reward, verdict, _ = one.submit()
+    assert math.isnan(reward) and verdict == "missing"
+
+
+@pytest.mark.heavy
+def test_a_container_does_not_outlive_the_server_of_its_shells(agent):
+    one = agent(on_missing="nan")
+    init = need_docker().api.inspect_container(container_of(one))["State"]["Pid"]
+    with open(f"/proc/{init}/task/{init}/children") as children:
+        os.kill(int(children.read().split()[0]), signal.SIGKILL)
+    assert eventually(lambda: has_gone(container_of(one)))
+    assert one.submit()[1] == "missing"
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        ([("oom", 5), ("die", 6)], True),
+        ([("die", 5), ("oom", 5)], True),
+        ([("oom", 0), ("oom", 500), ("die", 501)], True),
+        ([("oom", 0), ("die", DYING_SECONDS + 1)], False),
+        ([("oom", 5), ("kill", 5), ("die", 6)], False),
+        ([("oom", 5)], False),
+        ([("start", 0), ("die", 6)], False),
+    ],
+)
+def test_only_an_end_that_follows_a_lack_of_memory_is_the_agents(events, expected):
+    assert tell_of_overfill({"Action": action, "time": time} for action, time in events) == expected
