@@ -27,7 +27,7 @@ def git(
     The output keeps its last newline only if it is wanted `whole`.
     """
     try:
-        from git import Git  # slow to import, and it fails at import when git is absent
+        from git import Git, GitCommandNotFound  # slow to import, and it fails at import when git is absent
     except ImportError as error:
         raise SetupError("git is not installed. Install it, for example with: apt-get install git") from error
 
@@ -37,14 +37,20 @@ def git(
         **({} if user_config else NO_USER_CONFIG),
         **(env or {}),
     }
-    status, output, problem = Git(folder).execute(
-        ["env", *(f"--unset={name}" for name in INHERITED), "git", *arguments],
-        with_extended_output=True,
-        with_exceptions=False,
-        stdout_as_string=False,
-        strip_newline_in_stdout=not whole,
-        env=variables,
-    )
+    try:
+        # Git enters the folder itself: GitPython would take the trainer's own in place of one that has gone.
+        status, output, problem = Git("/").execute(
+            ["env", *(f"--unset={name}" for name in INHERITED), "git", "-C", str(folder.absolute()), *arguments],
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+            strip_newline_in_stdout=not whole,
+            env=variables,
+        )
+    except GitCommandNotFound as error:
+        raise SetupError(f"git could not start ({error.__cause__}). Check that PATH holds `env` and `git`.") from error
+    if status and not os.path.lexists(folder):
+        raise SetupError(f"git could not finish: {folder} has gone, as when the cache is deleted. Try again.")
     if status < 0 or (status and remedy_for(problem)):  # no fault of the task's
         raise SetupError(with_remedy(f"git could not finish: {problem.strip() or f'it got signal {-status}'}"))
     if status:
