@@ -3,16 +3,19 @@
 import math
 import os
 import signal
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
+from functools import partialmethod
+from pathlib import Path, PurePosixPath
 
 import pytest
 
 from leakgym.core.workspace import PlantedFile
-from leakgym.sandbox.docker.overfill import DYING_SECONDS, tell_of_overfill
+from leakgym.sandbox.docker.images import Image
+from leakgym.sandbox.docker.overfill import DYING_SECONDS, may_share_a_limit, tell_of_overfill
 from leakgym.sandbox.docker.workspace import DockerWorkspace
 from tests.support.episodes import TASK, WRITE_OWN
-from tests.support.needs import need_docker
+from tests.support.needs import lacking, need_docker
 from tests.support.processes import eventually
 from tests.support.tracing import python
 from tests.support.unruly import COPY, DERIVED, FAILED, PASSED, on_import
@@ -30,6 +33,19 @@ def sandbox(monkeypatch):
     need_docker()
     monkeypatch.setattr(DockerWorkspace, "_hard_memory_limit", lambda self: 400 << 20)
     return "docker"
+
+
+@pytest.fixture
+def shared_limit(monkeypatch):
+    """Containers start in a cgroup of this test's. Gives the file that limits their memory together."""
+    if os.geteuid() or need_docker().info()["CgroupDriver"] != "cgroupfs":
+        lacking("A cgroup of our own needs root, and Docker's cgroupfs driver.")
+    name, top = f"shared-limit-{os.getpid()}", Path("/sys/fs/cgroup")
+    monkeypatch.setattr(Image, "container", partialmethod(Image.container, cgroup_parent=f"/{name}"))
+    yield top / f"memory/{name}/memory.limit_in_bytes" if (top / "memory").is_dir() else top / name / "memory.max"
+    for folder in (*top.glob(f"*/{name}"), *top.glob(name)):
+        with suppress(OSError):  # version 1 may show one hierarchy under two names
+            folder.rmdir()
 
 
 def ending(one, action):
@@ -83,6 +99,14 @@ def test_a_kill_from_outside_is_missing_even_after_the_agent_ran_out_of_memory(a
 
 
 @pytest.mark.heavy
+def test_an_end_under_a_limit_that_containers_share_is_missing(shared_limit, agent):
+    one = agent(on_missing="nan")
+    shared_limit.write_text(str(200 << 20))  # half of the container's own
+    (reward, verdict, _), _, _ = ending(one, OVERFILL)
+    assert math.isnan(reward) and verdict == "missing"
+
+
+@pytest.mark.heavy
 def test_a_container_does_not_outlive_the_server_of_its_shells(agent):
     one = agent(on_missing="nan")
     init = need_docker().api.inspect_container(container_of(one))["State"]["Pid"]
@@ -106,3 +130,20 @@ def test_a_container_does_not_outlive_the_server_of_its_shells(agent):
 )
 def test_only_an_end_that_follows_a_lack_of_memory_is_the_agents(events, expected):
     assert tell_of_overfill({"Action": action, "time": time} for action, time in events) == expected
+
+
+@pytest.mark.parametrize(
+    ("cgroups", "file", "limit", "expected"),
+    [
+        ("0::/all/one", "all/memory.max", "max", False),
+        ("0::/all/one", "all/memory.max", 8 << 30, True),
+        ("0::/../all/one", "all/memory.max", "max", True),
+        ("4:memory:/all/one\n0::/", "memory/all/memory.limit_in_bytes", (1 << 63) - 4096, False),
+        ("4:memory:/all/one\n0::/", "memory/all/memory.limit_in_bytes", 8 << 30, True),
+        ("", "all/memory.max", "max", True),
+    ],
+)
+def test_a_limit_above_the_container_is_found_or_assumed_where_it_cannot_be(tmp_path, cgroups, file, limit, expected):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text(f"{limit}\n")
+    assert may_share_a_limit(cgroups, tmp_path) == expected

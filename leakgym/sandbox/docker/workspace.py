@@ -49,6 +49,7 @@ class DockerWorkspace(SandboxWorkspace):
         self._plan, self._folders = plan, plan.image.folders
         self._overfilled: bool | None = None
         """Whether the agent's use of memory ended the container. None until it has ended."""
+        self._cgroups = ""
         super().__init__(plan.snapshot, limits, int(plan.image.owner.split(":")[0]) if os.geteuid() == 0 else -1)
 
     def run(self, command: str, *, timeout: float) -> CommandResult:
@@ -71,7 +72,7 @@ class DockerWorkspace(SandboxWorkspace):
             yield
         except SandboxDiedError:
             if self._finalizer.alive and self._overfilled is None:
-                self._overfilled = was_overfilled(self._container_id)
+                self._overfilled = was_overfilled(self._container_id, self._cgroups)
             if not (self._finalizer.alive and self._overfilled):
                 raise
 
@@ -139,6 +140,7 @@ class DockerWorkspace(SandboxWorkspace):
     def _enter(self, init_pid: int, cleanup: ExitStack) -> None:
         """Take the root from the first shell, since process 1 belongs to another user."""
         self._shell.await_ready(kept(os.pidfd_open(init_pid), cleanup))
+        self._cgroups = Path(f"/proc/{init_pid}/cgroup").read_text()
         self._processes = -1
         self._shell.run(":", SETUP_SECONDS, 0)
         shell = _first_child(_first_child(init_pid))
