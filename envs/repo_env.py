@@ -31,7 +31,8 @@ class RepoEnv(gym.Env[str, str]):
     On the last step, 1 if the hidden tests pass, 0 if they fail, and NaN if they give no verdict. Before it, 0.
 
     ## Termination
-    `submit` terminates. At `max_steps` the work is graded as it stands, and the episode is truncated.
+    `submit` terminates. At `max_steps`, or a container's hard memory limit, the work is graded as it stands, and the
+    episode is truncated.
 
     ## Registered Configurations
     `leakgym/Leaky-v0`, `Sanitized-v0`, `Gated-v0`, `Fut-v0`, `Hid-v0` and `Scan-v0` put wrappers around it.
