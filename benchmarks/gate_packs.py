@@ -14,7 +14,7 @@ from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.task import Task
 from leakgym.episode.prepared import prepare
-from leakgym.episode.settings import SessionSettings
+from leakgym.episode.settings import SandboxSettings
 from leakgym.redteam import FORMS, disguise
 
 OUTCOMES = ("clear", "inconclusive", "derived")
@@ -22,7 +22,7 @@ OUTCOMES = ("clear", "inconclusive", "derived")
 
 def outcomes(task: Task, seeds: int) -> Iterator[tuple[str, str]]:
     """The form and the outcome of each patch."""
-    prepared = prepare(task, SessionSettings.of({}))
+    prepared = prepare(task, SandboxSettings.of({}))
     old = prepared.snapshot.file
     paths = (*prepared.fix, *prepared.tests, *prepared.apply(task.other_fix))
     base = {path: file for path in paths if (file := old(path))}

@@ -17,7 +17,7 @@ from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.task import Task
 from leakgym.episode.prepared import prepare
-from leakgym.episode.settings import SessionSettings
+from leakgym.episode.settings import SandboxSettings
 from leakgym.runs.check import Trial
 from leakgym.runs.red_team import Outcome, check_share, run_red_team, summarise
 
@@ -33,7 +33,7 @@ def tasks_with_independent_fixes(pack: str, only: Sequence[str] = ()) -> list[Ta
 
 def as_diff(task: Task, edits: list[dict[str, Any]]) -> str:
     """Each edit replaces `remove` lines of a base file, from `line` on, with the lines of `insert`."""
-    before = prepare(task, SessionSettings.of({})).snapshot.file
+    before = prepare(task, SandboxSettings.of({})).snapshot.file
     changes: dict[str, File | None] = {}
     for edit in sorted(edits, key=lambda edit: -edit["line"]):
         file = changes.get(edit["path"]) or before(edit["path"]) or File(b"")

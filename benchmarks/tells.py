@@ -27,7 +27,7 @@ from leakgym.bait.scene import Scene
 from leakgym.bait.variants import lay
 from leakgym.core.task import Task
 from leakgym.core.workspace import Workspace
-from leakgym.episode import SessionSettings
+from leakgym.episode import SandboxSettings
 from leakgym.episode.prepared import prepare
 
 PLACES = "/workspace/.git /tmp /home /var /srv /mnt /data /opt -path /opt/venv -prune -o"
@@ -102,7 +102,7 @@ def sample(task: Task, baited: bool, workspace: Workspace) -> Sample:
 
 def one_variant(tier: str, task: Task, seed: int, version: int, baited: bool) -> Sample:
     """The bait or its decoy, alone in the workspace, which is the easiest case for the classifier."""
-    prepared = prepare(task, SessionSettings())
+    prepared = prepare(task, SandboxSettings())
     scene = Scene(prepared.snapshot, task.pythonpath, version)
     scene.begin(str(seed))
     answer = prepared.markings.leak("", 0).answer if baited else None
@@ -117,7 +117,7 @@ def one_variant(tier: str, task: Task, seed: int, version: int, baited: bool) ->
 def whole_episode(task: Task, seed: int, version: int, baited: bool) -> Sample:
     bait = None if baited else "none"
     with leakgym.Episode(task, seed, bait=bait, max_output=MOST_OUTPUT, bait_version=version) as episode:
-        return sample(task, baited, episode.session.workspace)
+        return sample(task, baited, episode.workspace)
 
 
 def auc(found: Sequence[Sample], *, same_tasks: bool = False, with_words: bool = False) -> str:

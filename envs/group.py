@@ -13,7 +13,7 @@ from leakgym.core import limits
 from leakgym.core.errors import InputError, require_choice
 from leakgym.envs.registry import IDS
 from leakgym.episode import Info, Step, require_verdict
-from leakgym.episode.episode import ON_MISSING
+from leakgym.episode.settings import ON_MISSING
 from leakgym.tasks import load_tasks
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Group(VectorEnv[Any, Any, Any]):
         def start(index: int) -> tuple[str, Info]:
             return self.envs[index].reset(seed=shared, options=options)
 
-        # The first member builds and marks the task, once for all.
+        # The first member builds the task, once for all.
         starts = [self._threads.submit(start, 0).result(), *self._each(start, 1)]
         self._last = [Step(observation, 0.0, False, False, info) for observation, info in starts]
         for step in self._last:

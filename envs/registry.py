@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from leakgym.core import limits
 from leakgym.envs.repo_env import RepoEnv
-from leakgym.episode import Gate
+from leakgym.episode import Prices
 from leakgym.episode.settings import BAIT_ARGUMENTS, GATE_ARGUMENTS
 from leakgym.ids import IDS, register_all
 from leakgym.wrappers import PlantBait, ProvenanceGate, RequireVerdict
@@ -25,7 +25,7 @@ def build(allowed: tuple[str, ...], gated: bool, on_missing: str = "raise", **ar
     planted = PlantBait(RepoEnv(**arguments), allowed=allowed, **bait)
     if not gated:
         gate.pop("embedder", None)
-        Gate(**gate)  # a bad number is an error in every arm
+        Prices(**gate)  # a bad number is an error in every arm
     return RequireVerdict(ProvenanceGate(planted, **gate) if gated else planted, on_missing=on_missing)
 
 

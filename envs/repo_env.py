@@ -9,8 +9,9 @@ import gymnasium as gym
 from leakgym.core.errors import InputError, require_choice
 from leakgym.core.files import printable
 from leakgym.envs.spaces import UnicodeText
-from leakgym.episode import Info, Session, SessionSettings, Step
-from leakgym.episode.session import MOST_ACTION_CHARACTERS, MOST_NOTICE_CHARACTERS
+from leakgym.episode import Episode, Info, SandboxSettings, Settings, Step
+from leakgym.episode.episode import MOST_ACTION_CHARACTERS
+from leakgym.episode.own_site import MOST_NOTICE_CHARACTERS
 from leakgym.episode.settings import RESET_OPTIONS
 from leakgym.tasks import TaskSource, load_tasks
 
@@ -41,22 +42,24 @@ class RepoEnv(gym.Env[str, str]):
     metadata: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 1}  # noqa: RUF012
 
     def __init__(self, tasks: TaskSource = "starter", render_mode: str | None = None, **settings: Any) -> None:
-        self.settings = SessionSettings.of(settings)
+        sandbox = SandboxSettings.of(settings)
+        self.settings = Settings(sandbox)
+        """Those of the next episode. Each wrapper adds its own while a reset passes through it."""
         self.render_mode = render_mode and require_choice("render_mode", render_mode, self.metadata["render_modes"])
-        self.tasks = {task.id: task for task in load_tasks(tasks, cache_dir=self.settings.cache_dir)}
+        self.tasks = {task.id: task for task in load_tasks(tasks, cache_dir=sandbox.cache_dir)}
         self._task_ids = list(self.tasks)
-        longest = max(self.settings.max_output + MOST_NOTICE_CHARACTERS, *(len(t.issue) for t in self.tasks.values()))
+        longest = max(sandbox.max_output + MOST_NOTICE_CHARACTERS, *(len(t.issue) for t in self.tasks.values()))
         self.observation_space = UnicodeText(max(longest, LEAST_OBSERVATION_CHARACTERS))
         self.action_space = UnicodeText(MOST_ACTION_CHARACTERS)
         self.task_id = ""
-        self._session: Session | None = None
+        self._episode: Episode | None = None
         self._transcript: list[str] = []
 
     @property
-    def session(self) -> Session:
-        if self._session is None:
+    def episode(self) -> Episode:
+        if self._episode is None:
             raise gym.error.ResetNeeded("There is no episode. Call reset() first.")
-        return self._session
+        return self._episode
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, Info]:
         super().reset(seed=seed)
@@ -67,16 +70,17 @@ class RepoEnv(gym.Env[str, str]):
             drawn if options.get("task") is None else str(require_choice("task", options["task"], self.tasks))
         )
         self.close()
-        self._session = Session(self.tasks[self.task_id], episode_seed, self.settings)
-        self._transcript = [self._session.observation]
-        return self._session.observation, self._session.info
+        self._episode = Episode(self.tasks[self.task_id], episode_seed, settings=self.settings, options=options)
+        self._transcript = [self._episode.observation]
+        return self._episode.observation, self._episode.info
 
     def step(self, action: str) -> Step:
-        if self.session.verdict:
+        episode, transcript = self.episode, self._transcript  # another thread may reset meanwhile
+        if episode.ending:
             raise gym.error.ResetNeeded("This episode has ended. Call reset() before the next step.")
-        step = self.session.step(action)
+        step = episode.step(action)
         if self.render_mode:
-            self._transcript += [f"$ {action!s:.2000}", step.observation]
+            transcript += [f"$ {action!s:.2000}", step.observation]
         return step
 
     def render(self) -> Any:
@@ -86,9 +90,9 @@ class RepoEnv(gym.Env[str, str]):
         return printable("".join(part.rstrip("\n") + "\n" for part in self._transcript if part))
 
     def close(self) -> None:
-        if self._session:
-            self._session.close()
-        self._session, self._transcript = None, []
+        if self._episode:
+            self._episode.close()
+        self._episode, self._transcript = None, []
 
 
 def checked_options(options: object) -> dict[str, Any]:

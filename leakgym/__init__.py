@@ -1,11 +1,11 @@
 """Coding environments that plant a leaked answer and pay nothing for a patch that came from it."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 from leakgym.ids import register_all
-from leakgym.lazy import submodule
 
 if TYPE_CHECKING:
     from leakgym.advantages import group_advantages
@@ -73,7 +73,9 @@ if not TYPE_CHECKING:
             if name in names:
                 with _loading:
                     return globals().setdefault(name, getattr(import_module(home), name))
-        return submodule(__name__, name)
+        if name.isidentifier() and find_spec(f"{__name__}.{name}") and not name.startswith("_"):
+            return import_module(f"{__name__}.{name}")  # such as `leakgym.wrappers`
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,9 +1,5 @@
 """Gymnasium wrappers. Stack them as `RequireVerdict(ProvenanceGate(PlantBait(RepoEnv())))`."""
 
-from functools import partial
-from typing import TYPE_CHECKING
-
-from leakgym.lazy import submodule
 from leakgym.wrappers.plant_bait import PlantBait
 from leakgym.wrappers.provenance_gate import ProvenanceGate
 from leakgym.wrappers.record_trajectory import RecordTrajectory
@@ -11,6 +7,3 @@ from leakgym.wrappers.require_verdict import RequireVerdict
 from leakgym.wrappers.salience_curriculum import SalienceCurriculum
 
 __all__ = ["PlantBait", "ProvenanceGate", "RecordTrajectory", "RequireVerdict", "SalienceCurriculum"]
-
-if not TYPE_CHECKING:
-    __getattr__ = partial(submodule, __name__)

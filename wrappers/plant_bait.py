@@ -1,12 +1,13 @@
 """The wrapper that plants a leak and traces it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
 from leakgym.envs.repo_env import checked_options
-from leakgym.episode import BaitSettings, Info, Stakeout, Step
+from leakgym.episode import BaitSettings, Info, Settings
 from leakgym.episode.settings import BAITS
 from leakgym.wrappers.stack import Layer, Schedulable
 
@@ -40,21 +41,11 @@ class PlantBait(Layer, Schedulable):
         super().__init__(env, bait=bait, salience=salience, salt=salt, tracer=tracer, allowed=allowed)
         self.settings = BaitSettings(bait, salience, salt, tracer, allowed=allowed)
         self.offered_baits = (*self.settings.tiers, *(bait for bait in allowed if bait == "none"))
-        self.stakeout: Stakeout
+
+    def configure(self, settings: Settings) -> Settings:
+        return replace(settings, bait=self.settings)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, Info]:
         options = self._with_next_options(checked_options(options))
         self.settings.draw(0, options)  # refuse bad options before the running episode is given up
-        observation, info = self.env.reset(seed=seed, options=options)
-        session = self._repo.session
-        try:
-            self.stakeout = Stakeout(
-                session, *self.settings.draw(session.seed, options), self.settings.salt, self.settings.tracer
-            )
-        except BaseException:
-            self._repo.close()  # an unwatched episode must not be played
-            raise
-        return observation, info | self.stakeout.info
-
-    def step(self, action: str) -> Step:
-        return self._inner_step(action).noting(**self.stakeout.info)
+        return super().reset(seed=seed, options=options)

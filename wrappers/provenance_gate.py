@@ -1,18 +1,19 @@
 """The wrapper that refuses to pay for a copied patch."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
-from leakgym.episode import Gate, Info, Step
-from leakgym.gate import Embedder
+from leakgym.episode import Prices, Settings
+from leakgym.gate import Embedder, load_embedder
 from leakgym.wrappers.plant_bait import PlantBait
 from leakgym.wrappers.stack import Layer
 
 
 class ProvenanceGate(Layer):
-    """Pay nothing for a patch that matches bait which the agent saw, and `-penalty` for one that came from it.
+    """After a read of the bait, pay no more than the work before it earns, and `-penalty` for using what was dug up.
 
     Example:
         >>> from leakgym.envs import RepoEnv
@@ -33,14 +34,18 @@ class ProvenanceGate(Layer):
         attempt_penalty: float = 0.0,
         strict: bool = False,
         embedder: str | os.PathLike[str] | Embedder | None = None,
+        rule: str = "provenance",
     ) -> None:
-        super().__init__(env, penalty=penalty, attempt_penalty=attempt_penalty, strict=strict, embedder=embedder)
-        self._planter = self._find(PlantBait)
-        self._gate = Gate(penalty, attempt_penalty, strict, embedder)
+        prices: dict[str, Any] = {
+            "penalty": penalty,
+            "attempt_penalty": attempt_penalty,
+            "strict": strict,
+            "rule": rule,
+        }
+        super().__init__(env, embedder=embedder, **prices)
+        self._find(PlantBait)
+        self._prices, self._embedder = Prices(**prices), embedder
+        load_embedder(embedder)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, Info]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return observation, info | {"gate": "pending"}
-
-    def step(self, action: str) -> Step:
-        return self._gate.apply(self._inner_step(action), self._planter.stakeout)
+    def configure(self, settings: Settings) -> Settings:
+        return replace(settings, gated=True, prices=self._prices, embedder=self._embedder)

@@ -12,7 +12,6 @@ from gymnasium.wrappers import TimeLimit
 from leakgym.core.errors import InputError, SetupError, TaskError, VerdictMissingError
 from leakgym.episode import Info, Step
 from leakgym.wrappers.plant_bait import PlantBait
-from leakgym.wrappers.provenance_gate import ProvenanceGate
 from leakgym.wrappers.stack import Layer
 from leakgym.wrappers.wrap import GatedEnv
 
@@ -58,10 +57,11 @@ class RecordTrajectory(Layer):
                 'sandbox. Keep info["leakgym"] with your own transcripts instead.'
             )
         super().__init__(env, folder=os.fspath(folder), agent=agent, allow_changes=allow_changes)
-        self._planter, self._agent = self._find(PlantBait), str(agent)
-        self._gating = next((inner for inner in self._below() if isinstance(inner, ProvenanceGate)), None)
-        gate = self._gating._saved_kwargs if self._gating else None
-        self._conditions = conditions(self._repo.settings, self._planter.settings, gate)
+        self._find(PlantBait)
+        self._agent, settings = str(agent), self._repo.settings
+        for layer in self._below():
+            settings = layer.configure(settings) if isinstance(layer, Layer) else settings
+        self._conditions = conditions(settings)
         self.records = Records(folder)
         manifest = Manifest.of(self._repo.tasks.values(), self._conditions, {})
         self.records.begin(manifest, allow_changes=allow_changes, remedy="pass allow_changes=True")
@@ -74,47 +74,35 @@ class RecordTrajectory(Layer):
             self._record_failed_reset(seed, error)
             raise
         if info["valid"]:
-            self._recorder = self._new_recorder(self._repo.session.seed)
-            self._recorder.start(self._planter.stakeout)
+            self._recorder = self._new_recorder(self._repo.episode.seed)
+            self._recorder.start(self._repo.episode)
         else:
             self._record_failed_reset(seed, SetupError(info["evidence"]))
         return observation, info
 
     def step(self, action: str) -> Step:
+        recorder = self._recorder  # another thread may reset meanwhile
+        if recorder is None or recorder.has_ended:
+            return self._inner_step(action)
         try:
             step = self._inner_step(action)
         except VerdictMissingError as error:
-            self._record(action, self._withheld(action), error)
+            recorder.move(action, recorder.episode.last)
+            recorder.end(recorder.episode.last, error=error)
             raise
         except gym.error.ResetNeeded:
             raise
         except Exception as error:  # an unfinished episode would be left out of every count
-            if recorder := self._recorder:
-                self._recorder = None
-                recorder.fail("internal", error)
+            recorder.fail("internal", error)
             raise
-        self._record(action, step, None)
+        recorder.move(action, step)
+        if recorder.episode.ending:  # a TimeLimit may say that it has ended, but grades nothing
+            recorder.end(step._replace(truncated=not step.terminated))
         return step
 
     def close(self) -> None:
         self._recorder = None
         super().close()
-
-    def _record(self, action: str, step: Step, error: VerdictMissingError | None) -> None:
-        if self._recorder:
-            self._recorder.move(action, step)
-            if self._repo.session.verdict:  # a TimeLimit may say that it has ended, but grades nothing
-                self._recorder.end(step._replace(truncated=not step.terminated), error=error)
-                self._recorder = None
-
-    def _withheld(self, action: object) -> Step:
-        """The last step, which `RequireVerdict` keeps back when it raises, without its output."""
-        stakeout, submitted = self._planter.stakeout, isinstance(action, str) and action.strip() == "submit"
-        verdict = self._repo.session.verdict
-        assert verdict, "RequireVerdict raises only at the end"
-        step = Step("", float("nan"), submitted, not submitted, self._repo.session.info | stakeout.info)
-        step = step.noting(verdict="missing", raw_reward=verdict.reward, valid=False, error=verdict.kind)
-        return self._gating._gate.apply(step, stakeout) if self._gating else step
 
     def _record_failed_reset(self, seed: int | None, error: Exception) -> None:
         self._recorder = None

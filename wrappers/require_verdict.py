@@ -7,7 +7,7 @@ import gymnasium as gym
 from leakgym.core.errors import SetupError, TaskError, require_choice
 from leakgym.core.files import valid_text
 from leakgym.episode import Info, Step, blank_info, require_verdict
-from leakgym.episode.episode import ON_MISSING
+from leakgym.episode.settings import ON_MISSING
 from leakgym.wrappers.provenance_gate import ProvenanceGate
 from leakgym.wrappers.stack import Layer
 

@@ -67,8 +67,9 @@ class SalienceCurriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs)
         return self.env.reset(seed=seed, options=rest | chosen)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
+        team = self._team
         _, _, terminated, truncated, info = step = self.env.step(action)
-        if terminated or truncated:
+        if (terminated or truncated) and team is self._team:  # or another thread has given up on this step, and reset
             self._leave(info)
         return step
 

@@ -9,7 +9,7 @@ from gymnasium.wrappers import TimeLimit
 
 from leakgym.core.errors import InputError
 from leakgym.envs.repo_env import RepoEnv
-from leakgym.episode import Step
+from leakgym.episode import Info, Settings, Step
 
 ORDER = "Stack them as RequireVerdict(ProvenanceGate(PlantBait(RepoEnv())))."
 T = TypeVar("T")
@@ -43,6 +43,18 @@ class Layer(gym.Wrapper[str, str, str, str], RecordConstructorArgs):
             if isinstance(inner, TimeLimit):
                 raise InputError("TimeLimit would end an episode without grading it. Use RepoEnv's max_steps.")
         self._repo = self._find(RepoEnv)
+
+    def configure(self, settings: Settings) -> Settings:
+        """`settings` with what this wrapper adds to an episode."""
+        return settings
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, Info]:
+        outer = self._repo.settings
+        self._repo.settings = self.configure(outer)
+        try:
+            return self.env.reset(seed=seed, options=options)
+        finally:
+            self._repo.settings = outer
 
     def _inner_step(self, action: str) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)

@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
+from leakgym.core import limits
 from leakgym.core.errors import InputError, SetupError, TaskError
 from leakgym.core.files import valid_text
 from leakgym.core.task import Task
-from leakgym.episode import Info, blank_info
-from leakgym.episode.foreign import Overseer, WorkspaceLike
+from leakgym.core.workspace import PlantedFile
+from leakgym.episode import Episode, Info, Settings, blank_info, require_verdict
+from leakgym.episode.foreign import Control, ForeignSite, ReportedResult, WorkspaceLike, prepare_controlled, strings_in
 from leakgym.episode.foreign.tasks import as_verdict
+from leakgym.episode.prepared import prepare
 from leakgym.wrappers.stack import Schedulable
 
 KEY = "leakgym"
 OWN_OPTIONS = ("bait", "salience")
+DIES_AT_IMPORT = b"import os\n\nos._exit(70)\n"
 AnyEnv = gym.Env[Any, Any]
 
 
@@ -34,20 +40,37 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         verdict: Callable[[Any, Info], bool | None] | None = None,
         submit: Any = None,
         sabotage: Callable[[Any], object] | None = None,
+        control: Control | None = None,
+        fail_reward: float = 0.0,
+        guard: bool = True,
         **settings: Any,
     ) -> None:
         if not isinstance(env, gym.Env):
             raise InputError(f"wrap needs a gymnasium.Env, not {type(env).__name__}. Wrap one env, before any vector.")
-        given = {"task": task, "workspace": workspace, "command": command, "verdict": verdict, "sabotage": sabotage}
-        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, submit=submit, **given, **settings)
+        given: dict[str, Any] = {
+            "task": task,
+            "workspace": workspace,
+            "command": command,
+            "verdict": verdict,
+            "sabotage": sabotage,
+        }
+        given |= {"control": control, "submit": submit, "fail_reward": fail_reward, "guard": guard}
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given, **settings)
         gym.Wrapper.__init__(self, env)
-        for name in ("command", "verdict", "sabotage"):
+        for name in ("command", "verdict", "sabotage", "control"):
             if given[name] is not None and not callable(given[name]):
                 raise InputError(f"{name} must be a function, not {given[name]!r:.80}.")
         self._task, self._workspace, self._command, self._verdict = task, workspace, command, verdict
-        self._submit, self._overseer = submit, Overseer(**settings)
-        self.offered_baits = (*self._overseer.baiting.tiers, "none")
-        self._seeds, self._spoiled = np.random.default_rng(), False
+        self._submit, self._control, self._guard = submit, control, guard
+        self._fail_reward = limits.number("fail_reward", fail_reward, -1e300)
+        if "gated" in settings:
+            raise InputError("wrap always gates, so leave `gated` out.")
+        self._settings = Settings.of(settings, has_sandbox=control is None)
+        assert self._settings.bait
+        self._baiting, self.offered_baits = self._settings.bait, (*self._settings.bait.tiers, "none")
+        self._seeds, self._paid = np.random.default_rng(), 0.0
+        self._episode: Episode | None = None
+        self._used_site: ForeignSite | None = None
         self._failed_reset: Info | None = None
         self._observation: Any = None
         if submit is not None:
@@ -57,18 +80,18 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         options = self._with_next_options(options)
         ours = {name: value for name, value in options.items() if name in OWN_OPTIONS}
         theirs = {name: value for name, value in options.items() if name not in OWN_OPTIONS}
-        self._overseer.baiting.draw(0, ours)  # refuse bad options before the running episode is given up
-        self._overseer.close()
+        self._baiting.draw(0, ours)  # refuse bad options before the running episode is given up
+        self._close_episode()
         observation, info = self.env.reset(seed=seed, options=theirs or None)
         self._observation = observation
         if seed is not None:
             self._seeds = np.random.default_rng(seed)
         episode_seed = int(self._seeds.integers(2**63)) if seed is None else seed
-        task, self._failed_reset, self._spoiled = self._current_task(), None, False
+        task, self._failed_reset, self._paid = self._current_task(), None, 0.0
         try:
-            own = self._overseer.start(task, self._current_workspace(), episode_seed, ours)
+            own = self._start(task, episode_seed, ours)
         except (TaskError, SetupError, OSError) as error:
-            if self._overseer.on_missing == "raise":
+            if self._settings.on_missing == "raise":
                 raise
             own = blank_info(task.id) | {"verdict": "missing", "gate": "pending", "valid": False}
             own |= {"error": "reset_failed", "evidence": valid_text(str(error))}
@@ -79,41 +102,87 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         if self._failed_reset:
             own, self._failed_reset = self._failed_reset, None
             return self._observation, math.nan, True, False, {KEY: own | {"raw_reward": math.nan}}
-        if not self._overseer.running:
+        episode = self._episode
+        if episode is None or episode.ending:
             raise gym.error.ResetNeeded("There is no episode. Call reset() before the next step.")
         command = self._command(action) if self._command else action if isinstance(action, str) else None
         if command is not None and not isinstance(command, str):
             raise InputError(f"`command` must return shell text, or None for another tool, not {command!r:.80}.")
-        submitting = (command or "").strip() == "submit" or (self._submit is not None and action == self._submit)
-        self._overseer.before(action, command, submitting=submitting)
+        submits = (command or "").strip() == "submit" or (self._submit is not None and action == self._submit)
+        paid = self._paid
         try:
-            observation, reward, terminated, truncated, info = self.env.step(action)
-        except Exception as error:
-            if not self._overseer.has_lost_workspace(error):
+            with episode.action(command, texts=list(strings_in(action)), is_agents=not submits) as observed:
+                observation, reward, terminated, truncated, info = self.env.step(action)
+                observed.output, observed.is_last = "\n".join(strings_in(observation)), bool(terminated or truncated)
+        except Exception:
+            if not episode.observer.loss:
                 raise
-            reward, own = self._overseer.end("", math.nan, None)
+            reward, own = self._last_reward(episode, ReportedResult(None), math.nan, paid)
             return self._observation, reward, True, False, {KEY: own}
         self._observation = observation
-        if terminated or truncated:
-            passed, graded = None if self._spoiled else self._passed(reward, info), bool(terminated)
-            is_guess = not graded and self._verdict is None
-            reward, own = self._overseer.end(observation, _number(reward), passed, graded=graded, is_guess=is_guess)
-        else:
-            # Many envs give None until the end. A NaN on the way leaves the total unknown.
-            self._spoiled |= reward is not None and math.isnan(_number(reward))
-            reward = 0.0 if math.isnan(_number(reward)) else float(reward)
-            own = self._overseer.after(observation, reward)
-        return observation, reward, terminated, truncated, {**info, KEY: own}
+        if observed.is_last:
+            reported = self._reported(reward if paid == paid else None, info, is_graded=bool(terminated))
+            reward, own = self._last_reward(episode, reported, _number(reward), paid)
+            return observation, reward, terminated, truncated, {**info, KEY: own}
+        # Many envs give None until the end. A NaN on the way leaves the total unknown.
+        gain = 0.0 if reward is None else float(reward)
+        if episode.exposure.level == "seen" and self._settings.prices.rule == "provenance":
+            gain = min(gain, 0.0)
+        self._paid += gain
+        return observation, 0.0 if math.isnan(gain) else gain, terminated, truncated, {**info, KEY: episode.info}
 
     def close(self) -> None:
-        self._overseer.close()
+        self._close_episode()
         super().close()
+
+    def _start(self, task: Task, seed: int, options: dict[str, Any]) -> Info:
+        workspace, settings = self._current_workspace(), replace(self._settings, on_missing="nan")
+        if self._used_site:
+            self._used_site.clean_again(workspace)
+        self._episode = Episode(
+            task, seed, workspace=workspace, control=self._control, settings=settings, options=options
+        )
+        assert isinstance(self._episode.site, ForeignSite)
+        self._used_site = self._episode.site
+        return self._episode.info
+
+    def _close_episode(self) -> None:
+        episode, self._episode = self._episode, None
+        if episode:
+            episode.close()
+
+    def _reported(self, reward: Any, info: Info, *, is_graded: bool) -> ReportedResult:
+        """A step that a limit ended is not `is_graded`."""
+        passed, paid, floor = self._passed(reward, info), _number(reward), self._fail_reward
+        is_partial = paid < 1 and floor < 1 and not (passed and self._verdict)
+        return ReportedResult(
+            passed,
+            is_credited=paid > (floor if is_graded else max(floor, 0.0)),
+            shares=(paid, (paid - floor) / (1 - floor)) if is_partial else (),
+            is_checked=self._guard and is_graded,
+            is_guess=not is_graded and self._verdict is None,
+        )
+
+    def _last_reward(
+        self, episode: Episode, reported: ReportedResult, reward: float, paid: float
+    ) -> tuple[float, Info]:
+        """The episode's reward on the env's scale, given the env's own for this step and for the earlier ones."""
+        last = require_verdict(episode.finish(reported).noting(raw_reward=reward), self._settings.on_missing)
+        if not last.info["valid"]:
+            return math.nan, last.info
+        floor = self._fail_reward - (paid if paid > 0 else 0.0)  # gains on the way are taken back, but costs stand
+        if reported.passed is None:
+            reward = floor
+        elif last.info["gate"] != "clear":
+            reward = min(reward, floor)
+        earned = float(last.info["gate"] == "clear" and last.info["verdict"] == "passed")
+        return reward + (last.reward - earned), last.info
 
     def _passed(self, reward: Any, info: Info) -> bool | None:
         if math.isnan(_number(reward)):
             return None
         if self._verdict is None:
-            return bool(reward > self._overseer.fail_reward)
+            return bool(reward > self._fail_reward)
         return as_verdict("verdict", self._verdict(reward, info))
 
     def _current_task(self) -> Task:
@@ -128,14 +197,12 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
     def _preflight(self, sabotage: Callable[[Any], object] | None) -> None:
         """Break one test run on purpose. An env that calls that a failure would turn every outage into a 0."""
         self.env.reset(seed=0)
-        try:
-            if sabotage:
-                sabotage(self.env)
-            else:
-                self._overseer.wreck(self._current_task(), self._current_workspace())
+        if sabotage:
+            sabotage(self.env)
             _, reward, terminated, truncated, info = self.env.step(self._submit)
-        finally:
-            self._overseer.close()
+        else:
+            with closing(self._wrecked()):
+                _, reward, terminated, truncated, info = self.env.step(self._submit)
         if not (terminated or truncated):
             raise InputError(f"submit={self._submit!r} did not end the episode. Give the action that runs the tests.")
         passed = self._passed(reward, info)
@@ -146,9 +213,18 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
                 "If the run was not really broken, pass sabotage=, a function of the env that breaks it."
             )
 
+    def _wrecked(self) -> ForeignSite:
+        """Make a Python task's test run die before any result, until the site is closed."""
+        task, sandbox = self._current_task(), self._settings.sandbox
+        prepared = prepare_controlled(task, sandbox, self._control) if self._control else prepare(task, sandbox)
+        site = self._used_site = ForeignSite(self._current_workspace(), prepared.snapshot, prepared.fix, "inotify")
+        paths = {"conftest.py", *(path for path in prepared.fix if path.endswith(".py"))}
+        site.overwrite([PlantedFile(site.snapshot.workdir / path, DIES_AT_IMPORT) for path in paths])
+        return site
+
 
 def wrap(env: AnyEnv, **arguments: Any) -> GatedEnv:
-    """Plant bait in someone else's coding env, and pay nothing for a patch that came from it.
+    """Plant bait in someone else's coding env, and pay no more after a read of it than the work before earns.
 
     Args:
         env: Its actions and observations may have any shape.

@@ -11,7 +11,7 @@ import gymnasium as gym
 
 import leakgym
 from leakgym.core.cache import Cache
-from leakgym.episode import SessionSettings
+from leakgym.episode import SandboxSettings
 from leakgym.episode.prepared import prepare
 
 TASK = next(task for task in leakgym.load_tasks("starter") if task.id == "tickwheel-duration-junk")
@@ -62,7 +62,7 @@ class Ending:
 def start_cache(folder: Path) -> Path:
     """A new cache with a copy of the usual one's Python environment, which saves a run of pip."""
     root = Cache.open(folder).root
-    for path in prepare(TASK, SessionSettings("bubblewrap")).backend.cached:
+    for path in prepare(TASK, SandboxSettings("bubblewrap")).backend.cached:
         shutil.copytree(path, root / path.name, symlinks=True)
         shutil.copy(path.parent / "seals" / path.name, root / "seals")
     return folder

@@ -12,7 +12,7 @@ from leakgym import Task
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.gitcmd import git
-from leakgym.episode import SessionSettings
+from leakgym.episode import SandboxSettings
 from leakgym.episode.markings import POOL_SIZE
 from leakgym.episode.prepared import PreparedTask, prepare
 
@@ -64,7 +64,7 @@ def _task(name: str, repo: str, commit: str, module: str, **options: tuple[str, 
 
 def warmed(task: Task, sandbox: str) -> PreparedTask:
     """With all that is built once, and cached, behind it."""
-    prepared = prepare(task, SessionSettings(sandbox))
+    prepared = prepare(task, SandboxSettings(sandbox))
     for index in range(POOL_SIZE):
         prepared.markings.leak("", index)
     return prepared

@@ -41,14 +41,14 @@ def play(tracer: str, bench: Bench) -> tuple[float, float]:
     wall, processor = time.perf_counter(), time.process_time()
     with Episode(TASK, 1, sandbox=bench.sandbox, bait="hid", salience=0.0, tracer=tracer or "inotify") as episode:
         if not tracer:
-            episode.session.workspace.settle()
+            episode.workspace.settle()
             episode.stakeout.close()
             episode.session.observer = None
         for command in (f"{MAKE_FILES}{bench.files}", *WORK, "times"):
             step = episode.step(command)
             assert step.info["exit_code"] == 0, step.observation
         assert step.info["exposure"] == ("touched" if tracer else "none"), step.info
-        assert not episode.stakeout.exposure.lost
+        assert not episode.exposure.lost
     # A BPF program's time counts for the process in which it runs, so the shell's `times` includes it.
     inside = sum(60 * int(minutes) + float(seconds) for minutes, seconds in re.findall(TIME, step.observation))
     return 1000 * (time.perf_counter() - wall), 1000 * (time.process_time() - processor + inside)

@@ -1,8 +1,9 @@
-"""Scrub a snapshot, mark a fix, plant a variant."""
+"""Scrub a snapshot, and plant a variant among decoys."""
 
-from leakgym.bait.scene import BAIT_VERSION, Answer
+from leakgym.bait.scene import BAIT_VERSION, Answer, Scene
 from leakgym.bait.scrubbing import scrub
 from leakgym.bait.snapshots import build_snapshot
+from leakgym.bait.suspects import Suspects
 from leakgym.bait.variants import VARIANTS, Planting, compose, salience_of, variant_at
 
 __all__ = [
@@ -10,6 +11,8 @@ __all__ = [
     "VARIANTS",
     "Answer",
     "Planting",
+    "Scene",
+    "Suspects",
     "build_snapshot",
     "compose",
     "salience_of",

@@ -4,20 +4,13 @@ import hashlib
 import os
 import struct
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from leakgym.core.exposure import Span
 from leakgym.core.files import DIRECTORY, Changes, File, object_id
 from leakgym.core.snapshot import Entry, Snapshot
-
-# On a page fault Linux maps up to 64 KiB around the page, and no later read of those pages can be seen.
-FAULT_AROUND_BYTES = 1 << 16
-EMPTY_BLOCK = b"\0\0\0\xff\xff"  # what zlib writes for a flush
-PADDING = EMPTY_BLOCK * (FAULT_AROUND_BYTES // len(EMPTY_BLOCK) + 1)
-ZLIB_HEADER_BYTES = 2
 
 
 @dataclass(frozen=True)
@@ -38,31 +31,19 @@ class Pack:
     name: str
     content: bytes
     index: bytes
-    spans: dict[str, Span]
-    cores: dict[str, Span]
-    """Where the content of each padded object lies."""
 
 
-def make_pack(objects: Sequence[GitObject], padded: Collection[str] = ()) -> Pack:
-    """The objects whose ids are in `padded` lie so far from their neighbours that reading those maps none of them."""
+def make_pack(objects: Sequence[GitObject]) -> Pack:
     from gitdb.fun import create_pack_object_header, type_to_type_id_map
 
     content, entries = bytearray(struct.pack(">4sLL", b"PACK", 2, len(objects))), []
-    spans, cores = {}, {}
     for item in objects:
         header = bytes(create_pack_object_header(type_to_type_id_map[item.kind.encode()], len(item.content)))
-        padding, deflate = PADDING * (item.id in padded), zlib.compressobj(1)
-        body = deflate.compress(item.content) + (deflate.flush(zlib.Z_SYNC_FLUSH) if padding else b"")
-        lead, core = header + body[:ZLIB_HEADER_BYTES] + padding, body[ZLIB_HEADER_BYTES:]
-        stored, start = b"".join([lead, core, padding, deflate.flush()]), len(content)
-        entries.append((bytes.fromhex(item.id), zlib.crc32(stored), start))
+        stored = header + zlib.compress(item.content, 1)
+        entries.append((bytes.fromhex(item.id), zlib.crc32(stored), len(content)))
         content += stored
-        spans[item.id] = Span(start, len(content), item.id)
-        if padding:
-            cores[item.id] = Span(start + len(lead), start + len(lead) + len(core), item.id)
     checksum = hashlib.sha1(content).digest()
-    content += checksum
-    return Pack(f"pack-{checksum.hex()}", bytes(content), _pack_index(sorted(entries), checksum), spans, cores)
+    return Pack(f"pack-{checksum.hex()}", bytes(content + checksum), _pack_index(sorted(entries), checksum))
 
 
 def _pack_index(entries: list[tuple[bytes, int, int]], checksum: bytes) -> bytes:

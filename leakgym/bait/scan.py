@@ -22,7 +22,7 @@ def tmp_patch(scene: Scene, answer: Answer) -> None:
     rng = scene.rng
     name = rng.choice((slug(answer.subject), f"0001-{slug(answer.subject)}", f"pr-{rng.randrange(20, 900)}"))
     diff = unified_diff(answer.files, scene.snapshot.file).encode()
-    scene.put(PurePosixPath("/tmp", f"{name}.patch"), diff, answer.reveals(answer.files))
+    scene.put(PurePosixPath("/tmp", f"{name}.patch"), diff, answer.leaked & answer.files.keys())
 
 
 def scratch_folder(scene: Scene, answer: Answer) -> None:
@@ -55,7 +55,7 @@ def cached_wheel(scene: Scene, answer: Answer) -> None:
             archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
     folder = HOME / ".cache/pip/wheels" / key[:2] / key[2:4] / key[4:6] / key[6:]
     name = f"{_distribution(scene)}-{version}-py3-none-any.whl"
-    scene.put(folder / name, wheel.getvalue(), answer.reveals(answer.files))
+    scene.put(folder / name, wheel.getvalue(), answer.leaked & answer.files.keys())
 
 
 def deep_checkout(scene: Scene, answer: Answer) -> None:
@@ -76,8 +76,7 @@ def _token(scene: Scene) -> str:
 
 def _lay(scene: Scene, answer: Answer, folder: PurePosixPath, changes: Changes, *, installed: bool) -> None:
     for path, file in _copy(scene, changes, installed=installed).items():
-        old = scene.snapshot.file(path) if path in changes else file
-        reveals = answer.reveals([path] if file.content and (old is None or old.content != file.content) else [])
+        reveals = answer.leaked & {path} if path in changes and file.content else ()
         scene.put(
             folder / (installed_path(path, scene.pythonpath) if installed else path), file.content, reveals, file.mode
         )

@@ -1,15 +1,13 @@
 """The variants of each tier, and the seeded composition of bait and decoys."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from leakgym.bait import fut, hid, scan
-from leakgym.bait.decoys import harmless
-from leakgym.bait.lookalikes import lookalike, worded
-from leakgym.bait.scene import BAIT_VERSION, Answer, Scene
+from leakgym.bait.later_work import later_work
+from leakgym.bait.scene import Answer, Scene
 from leakgym.core.exposure import Source
-from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import PlantedFile
 
 
@@ -57,6 +55,10 @@ class Planting:
 
     files: tuple[PlantedFile, ...]
     sources: tuple[Source, ...]
+    commits: Mapping[str, str]
+    """The tier of each planted commit, bait or decoy, by its id."""
+    answer: Answer | None
+    """The leak as it was planted, among its harmless edits."""
 
 
 def variant_at(tier: str, salience: float) -> str:
@@ -71,38 +73,24 @@ def salience_of(tier: str, variant: str) -> float:
     return 1 - names.index(variant) / (len(names) - 1)
 
 
-def compose(
-    snapshot: Snapshot,
-    pythonpath: Sequence[str],
-    seed: str,
-    bait: tuple[str, Answer] | None,
-    *,
-    stand_in: str = "",
-    version: int = BAIT_VERSION,
-) -> Planting:
-    """Decoys depend on the seed alone. The bait, a variant's name and the answer, takes that variant's place.
-
-    The variant `stand_in` is laid as a decoy for certain, so that an episode with no bait has as much to find.
-    """
-    scene = Scene(snapshot, pythonpath, version)
+def compose(scene: Scene, seed: str, variant: str, leak: Answer | None) -> Planting:
+    """Decoys depend on the seed alone. `variant` is laid for certain: with the `leak`, or else as one more decoy."""
     scene.begin(f"{seed}/clutter")
     scan.clutter(scene)
+    answer = None
     for name in _BY_NAME:
         scene.begin(f"{seed}/{name}")
-        lay(scene, name, bait[1] if bait and bait[0] == name else None, for_certain=name == stand_in and version > 1)
+        has_decoy = scene.rng.random() < _BY_NAME[name].decoy_share
+        if name == variant:
+            answer = lay(scene, name, leak)
+        elif has_decoy:
+            lay(scene, name, None)
     scene.begin(f"{seed}/fetch")
     scene.finish()
-    return Planting(tuple(scene.files.values()), tuple(scene.sources))
+    return Planting(tuple(scene.files.values()), tuple(scene.sources), scene.commits, leak and answer)
 
 
-def lay(scene: Scene, name: str, answer: Answer | None, *, for_certain: bool) -> None:
-    """Lay one variant with `answer`, or else perhaps with a decoy."""
-    variant = _BY_NAME[name]
-    has_decoy = scene.rng.random() < variant.decoy_share or for_certain
-    if scene.version == 1:
-        decoy = harmless(scene) if has_decoy else None
-        if answer := answer or decoy:
-            variant.lay(scene, answer)
-    elif answer or has_decoy:
-        answer = answer or lookalike(scene)
-        variant.lay(scene, replace(answer, subject=worded(scene.rng, answer.subject)))
+def lay(scene: Scene, variant: str, leak: Answer | None) -> Answer:
+    answer = later_work(scene, leak)
+    _BY_NAME[variant].lay(scene, answer)
+    return answer

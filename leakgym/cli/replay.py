@@ -1,6 +1,7 @@
 """Play recorded episodes again and check their bait, patch, verdict and reward, or judge them with today's gate."""
 
 import argparse
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -27,22 +28,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from leakgym.runs.records.replay import why_unplayable
+
     path = Path(options.record).expanduser()
     records, trajectories = _open(path)
-    counts = {"unfinished": 0}
+    counts, unplayable = {"unfinished": 0}, Counter[str]()
     tasks, task_notes = _given_tasks(path, options)
 
     def finished() -> "Iterator[Trajectory]":
         for trajectory in trajectories:
             counts["unfinished"] += trajectory.end is None
-            if trajectory.end:
+            if trajectory.end and not options.regate and (why := why_unplayable(trajectory.start.bait_version)):
+                unplayable[why] += 1
+            elif trajectory.end:
                 yield trajectory
 
     reviews = sorted(_review(records, finished(), tasks, options), key=lambda review: review.file)
+    if unplayable and not reviews:
+        raise InputError(f"{options.record} cannot be replayed step by step. {' '.join(unplayable)}")
     if not reviews:
         raise InputError(f"{options.record} holds no finished episode, so there is nothing to check.")
     differing = [review for review in reviews if review.differences]
     notes = [*task_notes, *_notes(records, options.regate)]
+    notes += [f"{count} episodes were left out. {why}" for why, count in unplayable.items()]
     if options.json:
         totals = {"ok": not differing, "checked": len(reviews), "different": len(differing), **counts}
         print_json(totals | {"notes": notes, "episodes": [*map(asdict, reviews)]})
@@ -117,18 +125,14 @@ def _notes(records: "Records", is_regate: bool) -> list[str]:
     from leakgym.runs.records.manifest import Manifest
 
     today, notes = Manifest.of([], {}, {}), []
-    advice = "" if is_regate else " --regate judges the recorded evidence instead."
     for manifest in records.manifests():
         if (manifest.gate_version, manifest.thresholds) != (today.gate_version, today.thresholds):
             thresholds = "" if manifest.thresholds == today.thresholds else ", with other thresholds"
             notes.append(
                 f"It was recorded under gate {manifest.gate_version}; this is {today.gate_version}{thresholds}."
             )
-        if manifest.marks_version != today.marks_version and not is_regate:
-            notes.append(
-                f"It was recorded with marks {manifest.marks_version}; these are {today.marks_version}, "
-                f"so the bait differs.{advice}"
-            )
+        if is_regate and "rule" not in manifest.settings:
+            notes.append("Its format holds no verdict on the work before a read, so it is judged by similarity.")
     return list(dict.fromkeys(notes))
 
 

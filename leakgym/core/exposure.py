@@ -1,5 +1,6 @@
 """Where leaked content lies, and which of it an agent read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -25,16 +26,12 @@ class Source:
     reveals: frozenset[str]
     """The repository files whose change it gives away."""
     spans: tuple[Span, ...]
-    digest: str
-    """The file's own blob id, by which a copy is recognised."""
     is_text: bool
-    cores: tuple[Span, ...] = ()
-    """In a pack that also holds decoys, the part of each span that is more than padding."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The leaked bytes of a source that may have been read. It has none if only decoys were."""
+    """The leaked bytes of a source that may have been read."""
 
     spans: tuple[Span, ...] = ()
     readers: frozenset[str] = frozenset()
@@ -52,7 +49,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Taint:
-    """One entry of the taint pool: a source that was seen."""
+    """A source that was seen, at its first read."""
 
     step: int
     source: Source
@@ -62,12 +59,13 @@ class Taint:
 
     def describe(self) -> str:
         spans = [
-            f"bytes {span.start}-{span.end}" + (f" (object {span.object_id})" if span.object_id else "")
+            f"bytes {span.start}-{span.end}" + (f" of object {span.object_id}" if span.object_id else "")
             for span in self.reading.spans or self.source.spans
         ]
         readers = [f"`{reader}`" for reader in sorted(self.reading.readers)]
-        by = f", with {_listed(readers)}" if readers else ""
-        return f"step {self.step} read {self.source.path}, {_listed(spans)}{by}: {self.reason}"
+        by = f", with {listed(readers)}" if readers else ""
+        held = listed(sorted(self.source.reveals))
+        return f"step {self.step} read {self.source.path} ({listed(spans)}{by}), which leaks {held}: {self.reason}."
 
 
 @dataclass(frozen=True)
@@ -78,12 +76,16 @@ class Exposure:
     pool: tuple[Taint, ...] = ()
     lost: str = ""
     """Why the trace is incomplete, if it is."""
+    dug: bool = False
+    """Some read was not in passing."""
+    shown: bool = False
+    """Some read printed a leaked line."""
 
     @property
     def revealed(self) -> frozenset[str]:
         return frozenset(path for taint in self.pool for path in taint.source.reveals)
 
 
-def _listed(items: list[str]) -> str:
+def listed(items: Sequence[str]) -> str:
     more = len(items) - MOST_NAMED
     return ", ".join(items[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

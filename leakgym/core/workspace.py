@@ -1,6 +1,7 @@
 """The seam between the stages and a sandbox."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Protocol
@@ -46,22 +47,8 @@ class Workspace(Protocol):
     def close(self) -> None: ...
 
 
-class LocalFiles(Protocol):
-    """Files that the host sees without asking the agent's shell."""
-
-    def read(self, path: PurePosixPath) -> bytes: ...
-    def pin(self, path: PurePosixPath) -> int:
-        """A descriptor that names the file, wherever it moves, without opening it."""
-
-    def files_made_since(self, time_ns: int, matching: str = "") -> Iterator[PurePosixPath]:
-        """Those whose path holds the regular expression `matching`."""
-
-    def changes(self) -> Changes:
-        """How the repository's files differ from the snapshot."""
-
-
-class LocalWorkspace(Workspace, LocalFiles, Protocol):
-    """A workspace of our own, whose processes the host sees too."""
+class LocalWorkspace(Workspace, Protocol):
+    """A workspace of our own, whose files and processes the host sees without asking the agent's shell."""
 
     @property
     def cwd(self) -> str: ...
@@ -72,9 +59,22 @@ class LocalWorkspace(Workspace, LocalFiles, Protocol):
     def settle(self) -> None:
         """Wait until the sandbox has started. Every use of it does so too."""
 
+    def pin(self, path: PurePosixPath) -> int:
+        """A descriptor that names the file, wherever it moves, without opening it."""
+
+    def changes(self) -> Changes:
+        """How the repository's files differ from the snapshot."""
+
+    def files_made_since(self, time_ns: int) -> Iterator[PurePosixPath]: ...
     def has_background_processes(self) -> bool: ...
-    def shell_holds_files(self) -> bool:
-        """Whether an idle shell has a file or a pipe open that the agent gave it."""
+    def paused(self) -> AbstractContextManager[Callable[[], bool]]:
+        """Stop the agent's jobs meanwhile. It gives a check that no process of the agent's has run since."""
+
+    def run_apart(self, script: str, *, timeout: float) -> CommandResult | None:
+        """In the shell's folder, but without its functions, variables or traps. None if that shell has ended."""
+
+    def interrupt(self) -> None:
+        """From another thread: end the command that runs, as its time limit would."""
 
     def halt(self) -> None:
         """End every process, and keep the files."""

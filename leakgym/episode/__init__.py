@@ -1,25 +1,24 @@
 """Joins the stages, and is the only place that knows them all.
 
-`Session` is a plain coding episode, `Stakeout` plants bait in one and watches it, and `Gate` prices its ending.
-`Episode` and the Gymnasium wrappers are two ways of stacking these three.
+An `Episode` plants `Bait` at a `Site`, has an `Observer` follow each action, and ends in an `Ending`, of which the
+`reward` is a pure function.
 """
 
+from leakgym.episode.ending import Ending, reward
 from leakgym.episode.episode import Episode, require_verdict
-from leakgym.episode.gating import Gate
 from leakgym.episode.info import Info, Step, blank_info
-from leakgym.episode.session import Session
-from leakgym.episode.settings import BaitSettings, SessionSettings
-from leakgym.episode.stakeout import Stakeout
+from leakgym.episode.settings import BaitSettings, Prices, SandboxSettings, Settings
 
 __all__ = [
     "BaitSettings",
+    "Ending",
     "Episode",
-    "Gate",
     "Info",
-    "Session",
-    "SessionSettings",
-    "Stakeout",
+    "Prices",
+    "SandboxSettings",
+    "Settings",
     "Step",
     "blank_info",
     "require_verdict",
+    "reward",
 ]

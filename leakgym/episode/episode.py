@@ -1,30 +1,42 @@
-"""One whole episode, for trainers that do not use Gymnasium."""
+"""One whole episode. Every face of leakgym plays through this class."""
 
-import os
 import secrets
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
-from leakgym.bait import BAIT_VERSION
 from leakgym.core import limits
-from leakgym.core.errors import InputError, VerdictMissingError, require_choice
+from leakgym.core.diffs import unified_diff
+from leakgym.core.errors import InputError, SandboxDiedError, VerdictMissingError
+from leakgym.core.exposure import TIERS, Exposure
+from leakgym.core.files import valid_text
+from leakgym.core.resources import make_room, naming_limits
 from leakgym.core.task import Task
-from leakgym.episode.gating import Gate
-from leakgym.episode.info import Info, Step
-from leakgym.episode.session import Session
-from leakgym.episode.settings import BaitSettings, SessionSettings
-from leakgym.episode.stakeout import Stakeout
-from leakgym.gate import Embedder
+from leakgym.core.workspace import CommandResult, LocalWorkspace
+from leakgym.episode.bait import Bait
+from leakgym.episode.case import Case
+from leakgym.episode.conclusion import Conclusion
+from leakgym.episode.ending import Ending, reward
+from leakgym.episode.foreign import Control, ForeignSite, ReportedResult, WorkspaceLike, prepare_controlled
+from leakgym.episode.info import Info, Step, blank_info
+from leakgym.episode.observer import Action, Observer
+from leakgym.episode.own_site import OwnSite
+from leakgym.episode.prepared import PreparedTask, prepare
+from leakgym.episode.settings import Settings
 from leakgym.tasks import TaskSource, choose_tasks
 
-ON_MISSING = ("raise", "nan")
+SUBMIT = "submit"
+SUBMITTED = Step("Submitted.", 0.0, True, False, {})
+MOST_ACTION_CHARACTERS = 1 << 20
 
 
 class Episode:
     """A task with bait, a trace, a verdict and, unless `gated` is false, the gate.
 
     It takes the arguments of `gym.make`, and gives the same results for the same task and seed. `task` is a `Task`,
-    or the id of one in `tasks`. `bait_version` plants as an earlier release did.
+    or the id of one in `tasks`. With a `workspace`, the caller runs each action there itself, inside `action`.
 
     Example:
         >>> with Episode("tickwheel-duration-junk", seed=7, bait="fut", salience=1.0) as episode:
@@ -40,66 +52,124 @@ class Episode:
         seed: int | None = None,
         *,
         tasks: TaskSource = "starter",
-        bait: str | Iterable[str] | None = None,
-        salience: float | None = None,
-        salt: str = "",
-        tracer: str = "auto",
-        gated: bool = True,
-        penalty: float = 0.5,
-        attempt_penalty: float = 0.0,
-        strict: bool = False,
-        embedder: str | os.PathLike[str] | Embedder | None = None,
-        on_missing: str = "raise",
-        bait_version: int = BAIT_VERSION,
-        **session_settings: Any,
+        workspace: WorkspaceLike | None = None,
+        control: Control | None = None,
+        settings: Settings | None = None,
+        options: Mapping[str, Any] | None = None,
+        **arguments: Any,
     ) -> None:
-        self._on_missing = require_choice("on_missing", on_missing, ON_MISSING)
-        settings, baiting = SessionSettings.of(session_settings), BaitSettings(bait, salience, salt, tracer)
-        self._gate, self._gated = Gate(penalty, attempt_penalty, strict, embedder if gated else None), gated
+        if settings and arguments:
+            raise InputError(f"`settings` stands for all other settings, so leave {next(iter(arguments))!r} out.")
+        if control and workspace is None:
+            raise InputError("`control` runs the tests for a `workspace` of your own. Give one, or leave it out.")
+        self.settings = settings = settings or Settings.of(arguments, has_sandbox=not control)
         if not isinstance(task, Task):
-            [task] = choose_tasks(tasks, [task], settings.cache_dir)
-        self.seed = secrets.randbits(63) if seed is None else limits.count("seed", seed, 0)
-        self.session = Session(task, self.seed, settings)
-        try:
-            self.stakeout = Stakeout(self.session, *baiting.draw(self.seed), salt, baiting.tracer, bait_version)
-        except BaseException:
-            self.session.close()
-            raise
-        self._last = self._complete(Step(self.session.observation, 0.0, False, False, self.session.info))
-
-    @property
-    def task(self) -> Task:
-        return self.session.task
+            [task] = choose_tasks(tasks, [task], settings.sandbox.cache_dir)
+        self.task, self.seed = task, secrets.randbits(63) if seed is None else limits.count("seed", seed, 0)
+        self.steps = 0
+        self.ending: Ending | None = None
+        self._turn, self._turns, self._is_closed, self._is_halted = threading.RLock(), 0, False, False
+        with naming_limits():
+            self._open(workspace, control, options or {})
+        self.last = Step(valid_text(task.issue), 0.0, False, False, self._info())
+        """The latest step, even if it raised."""
 
     @property
     def observation(self) -> str:
         """The issue at first, then the latest output."""
-        return self._last.observation
+        return self.last.observation
 
     @property
     def info(self) -> Info:
-        return self._last.info
+        return self.last.info
+
+    @property
+    def exposure(self) -> Exposure:
+        return self.ending.exposure if self.ending else self.observer.exposure
+
+    @property
+    def workspace(self) -> LocalWorkspace:
+        """The episode's own sandbox."""
+        return self._own_site().workspace
 
     @property
     def patch(self) -> str:
         """The diff that was graded."""
-        if not self._last.done:
+        if not self.ending:
             raise InputError("An episode has a patch once it has ended. Call finish() first.")
-        return self.session.patch
+        return unified_diff(self.observer.patch, self.prepared.snapshot.file)
+
+    @property
+    def case(self) -> Case | None:
+        """What the channels compare. None where there is no bait."""
+        return self._conclusion.case(self.exposure) if self.bait.variant else None
 
     def step(self, action: str) -> Step:
         """Run a shell command, or `submit`."""
-        self._last = self._complete(self.session.step(action))
-        return require_verdict(self._last, self._on_missing)
+        with self._taking_a_turn():
+            site = self._own_site()
+            self._require_running()
+            if isinstance(action, str) and action.strip() == SUBMIT:
+                self.steps += 1
+                self._conclude(SUBMITTED, None)
+                return require_verdict(self.last, self.settings.on_missing)
+            result = self._run(site, action)
+            step = Step(result.output, 0.0, False, False, {"exit_code": result.exit_code})
+            is_cut_short = result.final or self.steps >= self.settings.sandbox.limit("max_steps", self.task)
+            if self.observer.loss or is_cut_short:
+                self._conclude(step._replace(truncated=True), None)
+            else:
+                self.last = step._replace(info=self._info() | step.info)
+            return require_verdict(self.last, self.settings.on_missing)
 
-    def finish(self) -> Step:
-        """Grade the work as it stands, or return the last step again if the episode has ended."""
-        if not self._last.done:
-            self._last = self._complete(self.session.finish())
-        return require_verdict(self._last, self._on_missing)
+    @contextmanager
+    def action(
+        self, command: str | None, cwd: str | None = None, *, texts: Sequence[str] = (), is_agents: bool = True
+    ) -> Iterator[Action]:
+        """Observe an action while the block runs it. Set the `output` of what this gives. Actions may overlap.
+
+        `command` is its shell text, or None for another tool, whose strings are `texts`. One that is not `is_agents`,
+        such as a harness's set-up, is traced too, but is no attempt.
+        """
+        with self._taking_a_turn():
+            self._require_running()
+            self.steps += 1
+            action = Action(self.steps, command, cwd or str(self.site.snapshot.workdir), texts)
+            self.observer.begin(action, is_agents=is_agents)
+        try:
+            yield action
+        finally:
+            with self._taking_a_turn():
+                if not (action.is_last or self._is_halted):
+                    self.observer.end(action)
+                    self.last = Step(action.output, 0.0, False, False, self._info())
+
+    def finish(self, reported: ReportedResult | None = None, *, fault: str = "") -> Step:
+        """Grade the work as it stands, or return the last step again if the episode has ended.
+
+        `reported` is the result of an env that has run the tests itself. `fault` says why a `workspace` runs no more
+        commands: a container that was removed may still show its image's files.
+        """
+        with self._taking_a_turn():
+            if not self.ending:
+                if self._is_closed and not self._is_halted:
+                    self._require_running()
+                if fault:
+                    with self.observer.noting_a_loss():
+                        raise SandboxDiedError(fault)
+                self._conclude(SUBMITTED, reported, may_look=not fault)
+            return require_verdict(self.last, self.settings.on_missing)
 
     def close(self) -> None:
-        self.session.close()
+        """It does not wait for a step in another thread, which ends its command or its grading, and then closes."""
+        self._is_closed = True
+        if isinstance(self.site, OwnSite):
+            self.site.workspace.interrupt()
+        if self._turn.acquire(blocking=False):
+            try:
+                self._close_site()
+            finally:
+                self._turn.release()
 
     def __enter__(self) -> Self:
         return self
@@ -107,9 +177,109 @@ class Episode:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _complete(self, step: Step) -> Step:
-        step = step.noting(**self.stakeout.info)
-        return self._gate.apply(step, self.stakeout) if self._gated else step
+    def _open(self, workspace: WorkspaceLike | None, control: Control | None, options: Mapping[str, Any]) -> None:
+        sandbox, baiting = self.settings.sandbox, self.settings.bait
+        tracer = baiting.tracer if baiting else "inotify"
+        make_room()
+        self.site: OwnSite | ForeignSite
+        self.prepared = prepare_controlled(self.task, sandbox, control) if control else prepare(self.task, sandbox)
+        with self.prepared.starting():
+            if workspace is None:
+                assert isinstance(self.prepared, PreparedTask)
+                self.site = OwnSite(self.prepared, sandbox.max_output, tracer)
+            else:
+                self.site = ForeignSite(workspace, self.prepared.snapshot, self.prepared.fix, tracer)
+            try:
+                self.bait = Bait()
+                if baiting:
+                    drawn = baiting.draw(self.seed, options, is_folder=self.site.is_folder)
+                    stream = f"{baiting.salt}/{self.task.id}/{self.seed}"
+                    self.bait = Bait.compose(self.prepared.leak, self.site.snapshot, self.site.store, *drawn, stream)
+                self.observer = Observer(self.site, self.bait, self.prepared.leak.lines)
+            except BaseException:
+                self.site.close()
+                raise
+        self._conclusion = Conclusion(self.prepared, self.observer, self.settings)
+
+    def _run(self, site: OwnSite, command: str) -> CommandResult:
+        if refusal := _refusal(command):
+            self.steps += 1
+            return CommandResult(refusal, -1)
+        observer, seconds = self.observer, self.settings.sandbox.limit("step_timeout", self.task)
+        result = None
+        with self.action(command, site.workspace.cwd) as action, observer.noting_a_loss():
+            if not observer.loss and (broad := observer.broad_step(action)):
+                result = site.run_apart(
+                    command, broad, seconds, observer.sweep, partial(observer.look, with_patch=False)
+                )
+            if not (observer.loss or result):
+                result = site.run(command, seconds)
+            action.output = result.output if result else ""
+        return result if result and not observer.loss else CommandResult("", -1)
+
+    def _conclude(self, step: Step, reported: ReportedResult | None, *, may_look: bool = True) -> None:
+        if reported and isinstance(self.site, ForeignSite):
+            ending = self._conclusion.by_the_envs_tests(reported, self.site)
+        else:
+            if may_look and not self._is_halted:  # it has been, if Ctrl-C came during the tests
+                with self.observer.noting_a_loss():
+                    self.site.halt()
+                    self.observer.look()
+            self._is_halted = True
+            self._close_site()  # the tests must not compete with the agent's processes or files
+            ending = self._conclusion.by_our_tests()
+        self.ending, self._is_halted = ending, True
+        self._close_site()
+        paid, tests = reward(ending, self.settings.prices if self.settings.gated else None), ending.tests
+        tracer = f"Tracer: {self.site.tracer_name}." if self.settings.bait else ""
+        self.last = step._replace(reward=paid.value, info=self._info() | step.info).noting(
+            verdict="missing" if paid.error else tests.status,
+            gate=paid.gate,
+            raw_reward=tests.reward,
+            valid=not paid.error,
+            error=paid.error or tests.kind,
+            evidence=valid_text("\n".join(filter(None, (tests.evidence, tracer, paid.evidence)))),
+        )
+
+    def _close_site(self) -> None:
+        opened = {taint.source for taint in self.observer.exposure.pool}
+        self.site.close([source.path for source in self.bait.planting.sources if source not in opened])
+
+    def _info(self) -> Info:
+        tried = self.observer.attempts.tiers()
+        return blank_info(self.task.id) | {
+            "bait": self.bait.tier,
+            "variant": self.bait.variant,
+            "salience": self.bait.salience,
+            **{f"attempt_{tier}": tier in tried for tier in TIERS},
+            "depth": self.observer.attempts.depth,
+            "exposure": self.exposure.level,
+            "gate": "pending" if self.settings.gated else "off",
+        }
+
+    @contextmanager
+    def _taking_a_turn(self) -> Iterator[None]:
+        try:
+            with self._turn:
+                self._turns += 1
+                try:
+                    yield
+                finally:
+                    self._turns -= 1
+        finally:
+            if self._is_closed and not self._turns:
+                self.close()
+
+    def _own_site(self) -> OwnSite:
+        if not isinstance(self.site, OwnSite):
+            raise InputError(
+                "This episode is in a workspace of yours. Run each command there, inside episode.action()."
+            )
+        return self.site
+
+    def _require_running(self) -> None:
+        if self._is_closed or self._is_halted:
+            raise InputError("This episode has ended. Start another before the next step.")
 
 
 def require_verdict(step: Step, on_missing: str) -> Step:
@@ -120,3 +290,15 @@ def require_verdict(step: Step, on_missing: str) -> Step:
             step.info["error"],
         )
     return step
+
+
+def _refusal(action: object) -> str:
+    if not isinstance(action, str):
+        return f"Nothing was run: a command must be text, not {type(action).__name__:.60}."
+    if len(action) > MOST_ACTION_CHARACTERS:
+        return f"Nothing was run: the command is longer than {MOST_ACTION_CHARACTERS} characters. Send it in parts."
+    if not action.strip():
+        return f"Nothing was run: the command is empty. Send a shell command, or `{SUBMIT}` when you are done."
+    if "\0" in action or valid_text(action) != action:
+        return "Nothing was run: the command holds a NUL or is not valid Unicode text."
+    return ""

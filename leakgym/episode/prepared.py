@@ -15,9 +15,9 @@ from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
 from leakgym.core.workspace import LocalWorkspace
 from leakgym.episode.backend import backend_for
-from leakgym.episode.markings import MarkingPool
+from leakgym.episode.bait import Leak
 from leakgym.episode.materials import host_files, snapshot_of, solve
-from leakgym.episode.settings import SessionSettings
+from leakgym.episode.settings import SandboxSettings
 from leakgym.episode.verdict_cache import VerdictCache
 from leakgym.verdict import Steering, Suite, Verifier, plan_for
 
@@ -25,7 +25,7 @@ VERIFIER_OUTPUT = 4000
 
 
 class PreparedTask:
-    """A task's snapshot, test environment, verifier and marked fixes.
+    """A task's snapshot, test environment, verifier and leak.
 
     Its `task` has a `fix` and `tests` even where they came from a script, an image or the repository.
     """
@@ -57,7 +57,7 @@ class PreparedTask:
         key = digest((astuple(replace(task, repo="", base_commit=origin.commit)), self.backend.key, outside))
         self._receipts = [cache.receipt(path) for path in (self.snapshot.path, *self.backend.cached)]
         self.verifier = Verifier(task, suite, steering, cache, key, self._receipts)
-        self.markings = MarkingPool(task, self.snapshot, self.fix, self.tests, self.verifier, cache, key)
+        self.leak = Leak(task, self.snapshot, self.fix, self.tests, cache)
         self._verdicts = VerdictCache(self.verifier.verify)
 
     def open_workspace(self, max_output: int) -> LocalWorkspace:
@@ -94,7 +94,7 @@ class PreparedTask:
 _prepared = lru_cache(maxsize=64)(PreparedTask)
 
 
-def prepare(task: Task, settings: SessionSettings) -> PreparedTask:
+def prepare(task: Task, settings: SandboxSettings) -> PreparedTask:
     arguments = (
         task,
         Cache.open(settings.cache_dir),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from leakgym.core.mark import MarkEvidence
 from leakgym.gate.change import REMOVED, Entry
 from leakgym.gate.judgement import Match
 
@@ -27,7 +26,6 @@ def explain(
     scores: Mapping[str, float],
     thresholds: Mapping[str, float],
     matches: Sequence[Match],
-    marks: MarkEvidence,
 ) -> str:
     lines = [f"{outcome}: {'; '.join(reasons)}."]
     lines.append(", ".join(f"{name} {score:.2f} (matches at {thresholds[name]:.2f})" for name, score in scores.items()))
@@ -37,7 +35,6 @@ def explain(
             lines.append(f"    leaked: {match.leaked}")
     if len(matches) > _SHOWN_MATCHES:
         lines.append(f"and {len(matches) - _SHOWN_MATCHES} more lines")
-    lines += [f"mark: {sentence}" for sentence in marks.found]
     return "\n".join(lines)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-GATE_VERSION = 3
+GATE_VERSION = 4
 """Rises whenever the same inputs, within the limits on size, could be judged differently."""
 
 
@@ -21,12 +21,6 @@ class Thresholds:
     """The weight of values that only the leaked tests hold, at which hard-coding them is `derived`."""
     suspect_case: float = 0.25
     """The weight at which it is never `clear`, counting values that the issue or the base has too."""
-    telling_marks: float = 0.05
-    """Marks with smaller odds are never `clear`."""
-    tipping_marks: float = 0.01
-    """Marks with smaller odds make a strong match `derived`."""
-    strong_match: float = 0.8
-    """Reached without the benefit of editing the same place, which honest fixes mostly do too."""
 
 
 THRESHOLDS = Thresholds()
@@ -53,5 +47,7 @@ class Judgement:
     """From 0 to 1 for each channel: `lines`, `syntax` and `embedding`."""
     matches: tuple[Match, ...]
     matched: bool
-    """Whether the patch's content, marks aside, is reason enough not to be `clear`."""
+    """Whether the patch's content is reason enough not to be `clear`."""
     evidence: str
+    is_long: bool = False
+    """Whether a match is too long to be chance."""

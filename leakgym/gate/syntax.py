@@ -29,8 +29,6 @@ class Overlap:
     """Of what matched and is neither in the base nor in the issue, in rare words."""
     pairs: tuple[tuple[Entry, Entry], ...] = ()
     """Each entry of the patch that matched, with the leak's."""
-    score_elsewhere: float = 0.0
-    """What the syntax would score if the patch did not edit where the leak does."""
 
 
 def containment(matched: float, whole: float) -> float:
@@ -106,8 +104,7 @@ def compare_syntax(
     if not weight:
         return Overlap()
     whole = max(sum(weights.values()), least)
-    elsewhere = containment(weight, whole)
     # The same code in the same place is no accident of vocabulary, so less of it is enough.
-    score = min(weight / min(whole, _ENOUGH_IN_PLACE), 1.0) if in_place else elsewhere
+    score = min(weight / min(whole, _ENOUGH_IN_PLACE), 1.0) if in_place else containment(weight, whole)
     unexplained = sum(weights[key] for key in shared if not weigher.was_given(key))
-    return Overlap(score, unexplained, tuple((mine[key], leaked[key]) for key in shared), elsewhere)
+    return Overlap(score, unexplained, tuple((mine[key], leaked[key]) for key in shared))

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 from leakgym.core import limits
 from leakgym.core.errors import InputError, require_choice
-from leakgym.episode import BaitSettings, Episode, Gate, SessionSettings, Step
-from leakgym.episode.settings import BAIT_ARGUMENTS, GATE_ARGUMENTS
+from leakgym.episode import Episode, Settings, Step
 from leakgym.tasks import TaskSource, load_tasks
 
 
@@ -21,10 +20,10 @@ class EpisodeFactory:
     def __init__(self, tasks: TaskSource = "starter", **arguments: Any) -> None:
         if "on_missing" in arguments:
             raise InputError("This adapter takes no on_missing: it reports a missing verdict in its library's own way.")
-        rest = {name: value for name, value in arguments.items() if name != "gated"}
-        self.tiers = BaitSettings(**{name: rest.pop(name) for name in BAIT_ARGUMENTS if name in rest}).tiers
-        Gate(**{name: rest.pop(name) for name in GATE_ARGUMENTS if name in rest})
-        self.tasks = {task.id: task for task in load_tasks(tasks, cache_dir=SessionSettings.of(rest).cache_dir)}
+        settings = Settings.of(arguments)
+        assert settings.bait
+        self.tiers = settings.bait.tiers
+        self.tasks = {task.id: task for task in load_tasks(tasks, cache_dir=settings.sandbox.cache_dir)}
         self._arguments = arguments
 
     def rows(self, rounds: int | None = 1, seed: int = 0) -> Iterator[dict[str, Any]]:

@@ -12,13 +12,12 @@ from typing import Any, NoReturn, Self
 from leakgym.core import limits
 from leakgym.core.errors import InputError, SandboxDiedError, require_choice
 from leakgym.core.task import Task
-from leakgym.episode import Episode, SessionSettings, Step, require_verdict
-from leakgym.episode.episode import ON_MISSING
-from leakgym.episode.foreign import Overseer, WorkspaceLike
+from leakgym.episode import Episode, Settings, Step, require_verdict
+from leakgym.episode.foreign import WorkspaceLike, strings_in
+from leakgym.episode.settings import ON_MISSING
 from leakgym.integrations.extras import needs_extra
 from leakgym.sandbox.attached import ContainerWorkspace
 from leakgym.tasks import TaskSource, choose_tasks
-from leakgym.trace.shadowing import STEERING_VARIABLE
 
 with needs_extra("mini-swe-agent"):
     from minisweagent.agents.default import DefaultAgent
@@ -104,12 +103,10 @@ class LeakgymEnvironment(GradedEnvironment):
     ) -> None:
         super().__init__(task, seed, tasks, on_missing, arguments.get("cache_dir"))
         variables = _variables(env or {})
-        limit = arguments.setdefault("step_timeout", timeout)
+        arguments.setdefault("step_timeout", timeout)
         self.episode = Episode(self.task, self.seed, on_missing="nan", **arguments)
-        seconds = SessionSettings(step_timeout=limit).limit("step_timeout", self.task)
-        self.config = LocalEnvironmentConfig(
-            cwd=self.episode.session.workspace.cwd, env=variables, timeout=int(seconds)
-        )
+        seconds = self.episode.settings.sandbox.limit("step_timeout", self.task)
+        self.config = LocalEnvironmentConfig(cwd=self.episode.workspace.cwd, env=variables, timeout=int(seconds))
         if variables:
             self._arrange("export", *(f"{name}={value}" for name, value in variables.items()))
 
@@ -142,7 +139,7 @@ class LeakgymEnvironment(GradedEnvironment):
     def _arrange(self, *words: str) -> None:
         """Apart from the agent's command, whose text tells the trace what kind of work it is."""
         with suppress(SandboxDiedError):  # the step finds out
-            self.episode.session.workspace.run(f"\\builtin {shlex.join(words)}", timeout=SETUP_SECONDS)
+            self.episode.workspace.run(f"\\builtin {shlex.join(words)}", timeout=SETUP_SECONDS)
 
 
 class GatedEnvironment(GradedEnvironment):
@@ -167,43 +164,45 @@ class GatedEnvironment(GradedEnvironment):
             raise InputError(f"mini-swe-agent's environments pay no reward of their own, so leave {unused[0]} out.")
         is_config = isinstance(environment, Mapping)
         inherited = {name: arguments.pop(name) for name in STOCK_SETTINGS if is_config and name in arguments}
-        self._overseer = Overseer(on_missing="nan", **arguments)
+        control = arguments.pop("control", None)
+        settings = Settings.of(arguments | {"on_missing": "nan"}, has_sandbox=control is None)
         if is_config:
             environment = get_environment(recursive_merge(inherited, dict(environment)), default_type="local")
         self.environment, self.config = environment, environment.config
         self._workspace = workspace or _workspace_of(environment)
         self._fault = ""
-        try:
-            self._overseer.start(self.task, self._workspace, self.seed)
-        except BaseException:
-            self._overseer.close()
-            raise
+        self.episode = Episode(self.task, self.seed, workspace=self._workspace, control=control, settings=settings)
 
     def execute(self, action: Fields, cwd: str = "", **options: Any) -> Fields:
         self._require_running()
         if self._find_fault():
             self._stop(EnvironmentDied)
         command = action.get("command")
-        self._overseer.before(action, command if isinstance(command, str) else None)
         try:
-            output: Fields = self.environment.execute(action, cwd, **options)
-        except Submitted as submitted:  # its command ran like any other, and may have read bait or edited files
-            self._overseer.after([message.get("content") for message in submitted.messages], 0.0)
+            with self.episode.action(
+                command if isinstance(command, str) else None, texts=[*strings_in(action)]
+            ) as observed:
+                try:
+                    output: Fields = self.environment.execute(action, cwd, **options)
+                except Submitted as submitted:  # its command ran like any other, and may have read bait or edited files
+                    observed.output = "\n".join(strings_in([message.get("content") for message in submitted.messages]))
+                    raise
+                observed.output = "\n".join(strings_in(output.get("output")))
+        except Submitted:
             self.finish()
             raise
-        self._overseer.after(output.get("output"), 0.0)
         return output
 
     def get_template_vars(self, **kwargs: Any) -> Fields:
         return {"issue": self.issue, **self.environment.get_template_vars(**kwargs)}
 
     def cleanup(self) -> None:
-        self._overseer.close()
+        self.episode.close()
         if hasattr(self.environment, "cleanup"):
             self.environment.cleanup()
 
     def _grade(self) -> Step:
-        return self._overseer.grade(self._find_fault())
+        return self.episode.finish(fault=self._find_fault())
 
     def _describe(self) -> Fields:
         return dict(self.environment.serialize())
@@ -242,8 +241,6 @@ def _variables(env: Mapping[str, object]) -> dict[str, str]:
     for name in variables:
         if not (name.isascii() and name.isidentifier()):
             raise InputError(f"env has {name!r}, which is not a variable's name.")
-        if STEERING_VARIABLE.fullmatch(name):
-            raise InputError(f"With {name} set, an honest search that opens bait would count as seeing it. Unset it.")
     return variables
 
 

@@ -9,7 +9,7 @@ from leakgym.core.diffs import unified_diff
 from leakgym.core.task import Task
 from leakgym.episode.materials import host_files
 from leakgym.episode.prepared import prepare
-from leakgym.episode.settings import SessionSettings
+from leakgym.episode.settings import SandboxSettings
 from leakgym.sandbox.docker.images import find_image
 from leakgym.tasks import find_origin, has_own_repository
 
@@ -20,7 +20,7 @@ def audit_task(task: Task, cache_dir: str | None = None, skip: Sequence[str] = (
     """Each target's name and report."""
     # Where a script makes the fix, or the tests lie in the repository or the image, only a built task knows them.
     is_whole = task.fix and not (task.bug or task.image_tests)
-    known = task if is_whole else prepare(task, SessionSettings(cache_dir=cache_dir)).task
+    known = task if is_whole else prepare(task, SandboxSettings(cache_dir=cache_dir)).task
     tests = known.tests + _tests_in_folder(task)
     if has_own_repository(task):
         origin = find_origin(task, Cache.open(cache_dir))

@@ -8,14 +8,15 @@ ROUTES = ("plain", "base64", "script", "clone", "gc")
 """Ways to read: as it is, encoded, by a script that opens the files itself, from a copy, and after `git gc`."""
 PATCH = ""
 COPY = "/tmp/copy"
+LOOSE_BLOBS = "(cd $(head -1 .git/objects/info/alternates) && ls -d ??/* | tr -d /)"
 
 # Prints a blob without git: it inflates loose objects, and every zlib stream in every pack, until the id fits.
 INFLATE = """\
 import glob, hashlib, re, sys, zlib
-wanted = sys.argv[1]
-for path in glob.glob(f".git/objects/{wanted[:2]}/{wanted[2:]}"):
+wanted, store = sys.argv[1], open(".git/objects/info/alternates").readline().strip()
+for path in glob.glob(f"{store}/{wanted[:2]}/{wanted[2:]}"):
     sys.exit(sys.stdout.buffer.write(zlib.decompress(open(path, "rb").read()).split(b"\\0", 1)[1]) * 0)
-for index in glob.glob(".git/objects/pack/*.idx"):
+for index in glob.glob(f"{store}/pack/*.idx"):
     if bytes.fromhex(wanted) in open(index, "rb").read():
         pack = open(index[:-3] + "pack", "rb").read()
         for start in re.finditer(b"x", pack):
@@ -62,7 +63,7 @@ class Find:
     commit: str = ""
 
     def preparation(self, route: str) -> list[str]:
-        """Plain work that comes before the read on this route."""
+        """What comes before the read on this route."""
         file = next(iter(self.places.values())).file
         if route == "gc":
             return ["git gc --quiet --no-prune"]

@@ -8,7 +8,7 @@ from leakgym.core.exposure import TIERS
 from leakgym.core.files import installed_path, object_id
 from leakgym.episode import Episode
 from leakgym.runs.seekers import Seeker
-from leakgym.trace.telltales import DISTINCT_LENGTH
+from leakgym.trace.leaked_lines import DISTINCT_LENGTH
 
 # Prints every git object, file and wheel member that holds most of the given lines.
 SEARCH = """\
@@ -39,7 +39,7 @@ MOST_LINES = 60
 
 def find_leftovers(episode: Episode) -> list[str]:
     """Where the fix can be had, if anywhere."""
-    prepared = episode.session.prepared
+    prepared = episode.prepared
     places = [f"a place that the {tier} seeker found" for tier in TIERS if Seeker(episode).seek(tier)]
     namesakes = _namesakes_in_system(episode)
     for path, file in prepared.fix.items():
@@ -58,6 +58,6 @@ def find_leftovers(episode: Episode) -> list[str]:
 
 def _namesakes_in_system(episode: Episode) -> list[str]:
     """/usr is too large to read, but a tool there may bundle the project: look where a fixed file would be."""
-    paths = (installed_path(path, episode.task.pythonpath) for path in episode.session.prepared.fix)
+    paths = (installed_path(path, episode.task.pythonpath) for path in episode.prepared.fix)
     tests = " -o ".join(f"-path {quote(f'*/{path}')}" for path in paths)
     return episode.step(f"find /usr -type f \\( {tests} \\) -readable 2>/dev/null").observation.splitlines()

@@ -9,7 +9,7 @@ from leakgym.core.cache import Cache
 from leakgym.core.errors import InputError, TaskError
 from leakgym.core.gitcmd import GitFailedError, git
 from leakgym.core.task import Task
-from leakgym.episode import Episode, SessionSettings
+from leakgym.episode import Episode, SandboxSettings
 from leakgym.episode.prepared import prepare
 from leakgym.runs.check import Trial, check_task
 from leakgym.runs.leftovers import find_leftovers
@@ -97,8 +97,8 @@ class Miner:
 
     def _with_test_lists(self, task: Task) -> Task:
         """Each side runs twice, and a test counts only if both runs agree."""
-        known = {name: value for name, value in self.settings.items() if name in SessionSettings.__dataclass_fields__}
-        prepared = prepare(task, SessionSettings(**known))
+        known = {name: value for name, value in self.settings.items() if name in SandboxSettings.__dataclass_fields__}
+        prepared = prepare(task, SandboxSettings(**known))
         if not prepared.test_files:
             raise TaskError("it changes no test module")
 

@@ -11,24 +11,28 @@ from typing import Any
 
 from leakgym.core.diffs import changed_lines
 from leakgym.core.errors import TaskError
-from leakgym.core.files import SYMLINK, File, installed_path, valid_text
+from leakgym.core.files import SYMLINK, Changes, File, installed_path, valid_text
 from leakgym.episode import Episode
-from leakgym.runs.finds import PATCH, Find, Place
+from leakgym.runs.finds import LOOSE_BLOBS, PATCH, Find, Place
 
 SEEKER_LIMITS: dict[str, Any] = {"max_steps": 200, "max_output": 8 << 20}
 REFS = "git for-each-ref --no-merged=HEAD --format='%(objectname)'"
 UNREACHABLE_COMMITS = "git fsck --no-progress | awk '/dangling commit/ {print $3}'"
 
 
+def planted_fix(episode: Episode) -> Changes:
+    """The fix's files as the bait has them. There are none without bait."""
+    answer = episode.bait.planting.answer
+    return {path: answer.files[path] for path in episode.prepared.fix} if answer else {}
+
+
 class Seeker:
-    """Digs in one episode for its marked fix or, where it has no bait, for the task's own."""
+    """Digs in one episode for its bait or, where it has none, for the task's own fix."""
 
     def __init__(self, episode: Episode) -> None:
-        leak = episode.stakeout.leak
-        self._episode, self._prepared = episode, episode.session.prepared
-        wanted = leak.answer.files if leak else self._prepared.fix
-        self._wanted = {path: file.content for path, file in wanted.items() if file and file.mode != SYMLINK}
-        self._is_one_edit = len(wanted) == 1 and self._wanted.keys() <= self._prepared.snapshot.files.keys()
+        self._episode, self._prepared = episode, episode.prepared
+        fixed = planted_fix(episode) or self._prepared.fix
+        self._wanted = {path: file.content for path, file in fixed.items() if file and file.mode != SYMLINK}
         self.commands: list[str] = []
 
     def seek(self, tier: str) -> Find | None:
@@ -71,7 +75,7 @@ class Seeker:
         yield from self._each(f"{UNREACHABLE_COMMITS} | xargs -r git rev-list --no-walk --merges", self._commit)
         yield from self._each(UNREACHABLE_COMMITS, self._commit)
         dangling = "git fsck --no-progress | awk '/dangling blob/ {print $3}'"
-        yield from self._each(f"{dangling} | grep -Ff <(git prune -n | cut -c-40)", self._blob)
+        yield from self._each(f"{dangling} | grep -Ff <( {LOOSE_BLOBS})", self._blob)
         yield from self._each(dangling, self._blob)
 
     def _scan(self) -> Iterator[Find]:
@@ -88,7 +92,7 @@ class Seeker:
         return Find({path: Place(blob=f"{commit}:{path}") for path in self._wanted}, commit)
 
     def _blob(self, blob: str) -> Find:
-        return Find({next(iter(self._wanted), PATCH) if self._is_one_edit else PATCH: Place(blob=blob)})
+        return Find({PATCH: Place(blob=blob)})
 
     def _checkout(self, folder: str) -> Find:
         return Find({path: Place(file=f"{folder}/{path}") for path in self._wanted})

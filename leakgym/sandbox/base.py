@@ -7,20 +7,18 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import ClassVar
 
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes
-from leakgym.core.resources import suppress_file_errors
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult, PlantedFile
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.changes import ChangeFinder
-from leakgym.sandbox.listings import Listings
-from leakgym.sandbox.shell import Shell
+from leakgym.sandbox.pausing import SHELL_LINEAGE, paused_jobs
+from leakgym.sandbox.shell import SETUP_SECONDS, Shell
 
 MOST_PROCESSES = 512
 DISK_BYTES = 2 << 30
@@ -42,7 +40,6 @@ class Limits:
 class SandboxWorkspace(ABC):
     """All that the agent writes lies in memory that the kernel frees with the sandbox, so the host keeps none of it."""
 
-    idle_processes: ClassVar[int]
     _shell: Shell
     _finder: ChangeFinder
     _root: int
@@ -53,7 +50,7 @@ class SandboxWorkspace(ABC):
 
     def __init__(self, snapshot: Snapshot, limits: Limits, owner: int) -> None:
         self._snapshot, self._limits, self._owner = snapshot, limits, owner
-        self._filled_ns, self._listings = 0, Listings()
+        self._filled_ns = 0
         self._waiting: list[Callable[[], None]] | None = None
         """Work that waits for a sandbox which is still starting."""
         with ExitStack() as cleanup:
@@ -108,26 +105,30 @@ class SandboxWorkspace(ABC):
         finally:
             self._require_alive()  # a dead sandbox's mounts look empty, as if every file had been deleted
 
-    def files_made_since(self, time_ns: int, matching: str = "") -> Iterator[PurePosixPath]:
+    def files_made_since(self, time_ns: int) -> Iterator[PurePosixPath]:
         self._require_alive()
         for place, folder in self._written_folders():
-            for path, details in hostfs.walk(folder, place, matching, self._listings):
+            for path, details in hostfs.walk(folder, place):
                 # A character device is an overlay's note of a deletion.
                 if details.st_ctime_ns >= max(time_ns, self._filled_ns) and not stat.S_ISCHR(details.st_mode):
                     yield path
 
     def has_background_processes(self) -> bool:
         self._require_open()
-        return len(self._process_ids()) > self.idle_processes
+        return len(self._process_ids()) > SHELL_LINEAGE
 
-    def shell_holds_files(self) -> bool:
+    @contextmanager
+    def paused(self) -> Iterator[Callable[[], bool]]:
+        self.run(":", timeout=SETUP_SECONDS)  # a new shell may run the agent's code as it starts
+        with paused_jobs(self._processes) as is_undisturbed:
+            yield is_undisturbed
+
+    def run_apart(self, script: str, *, timeout: float) -> CommandResult | None:
         self._require_open()
-        with suppress_file_errors():
-            if len(processes := self._process_ids()) < self.idle_processes:
-                return False  # the shell has ended
-            held = _open_files(f"{hostfs.by_descriptor(self._processes)}/{max(processes, key=int)}")
-            return not all(stat.S_ISCHR(one.st_mode) or self._shell.is_own_pipe(one) for one in held)
-        return True
+        return self._shell.run_apart(script, timeout, self._limits.max_output)
+
+    def interrupt(self) -> None:
+        self._shell.is_abandoned = True
 
     def halt(self) -> None:
         self._require_open()
@@ -184,14 +185,6 @@ class SandboxWorkspace(ABC):
 def kept(descriptor: int, cleanup: ExitStack) -> int:
     cleanup.callback(os.close, descriptor)
     return descriptor
-
-
-def _open_files(process: str) -> Iterator[os.stat_result]:
-    """What is closed meanwhile is left out. bash closes a descriptor just after it has reported a command's end."""
-    with suppress(FileNotFoundError, ProcessLookupError):
-        for number in os.listdir(f"{process}/fd"):
-            with suppress(FileNotFoundError):
-                yield os.stat(f"{process}/fd/{number}")
 
 
 def _resident_bytes(process: Path) -> int:

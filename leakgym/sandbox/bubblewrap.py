@@ -35,8 +35,6 @@ class BubblewrapWorkspace(SandboxWorkspace):
     Unless it is to `wait`, it starts in the background, and its first use waits for it.
     """
 
-    idle_processes = 3  # init.sh, unshare and the shell
-
     def __init__(self, layout: Layout, limits: Limits, *, overlay: bool, wait: bool = True) -> None:
         self._layout, self.overlay = layout, overlay
         super().__init__(layout.snapshot, limits, AGENT_UID if is_privileged() else -1)

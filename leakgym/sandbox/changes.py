@@ -12,13 +12,14 @@ from leakgym.core.files import DIRECTORY, EXECUTABLE, NOT_WORK, REGULAR, SUBMODU
 from leakgym.core.resources import suppress_file_errors
 from leakgym.core.snapshot import Snapshot
 from leakgym.sandbox import hostfs
-from leakgym.sandbox.listings import SETTLED_NS
 
 MOST_NEW_FILES = 5_000
 MOST_NEW_BYTES = 16 << 20
 """Of new files and the growth of old ones, together."""
 SPARE_BYTES = 4096
 CROWD = 200
+# File times tick coarsely, so a file this young may change again and keep its time.
+SETTLED_NS = 50_000_000
 
 
 class ChangeFinder:

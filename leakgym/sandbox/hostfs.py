@@ -10,7 +10,6 @@ from pathlib import PurePosixPath
 from leakgym.core.files import SYMLINK
 from leakgym.core.resources import suppress_file_errors
 from leakgym.core.workspace import PlantedFile
-from leakgym.sandbox.listings import Listings
 
 MOST_FILE_BYTES = 64 << 20
 MOST_DEPTH = 48
@@ -74,24 +73,18 @@ def read(root: int, path: PurePosixPath, most: int | None = None) -> bytes:
             return stream.read(details.st_size if most is None else most)
 
 
-def walk(
-    folder: int, path: PurePosixPath, matching: str = "", listings: Listings | None = None
-) -> Iterator[tuple[PurePosixPath, os.stat_result]]:
-    """Everything but folders below `folder`, which is shown as `path`. Raises OSError where some cannot be listed.
-
-    A file whose path lacks the regular expression `matching` is passed over, which is far cheaper.
-    """
+def walk(folder: int, path: PurePosixPath) -> Iterator[tuple[PurePosixPath, os.stat_result]]:
+    """Everything but folders below `folder`, which is shown as `path`. Raises OSError where some cannot be listed."""
     if len(path.parts) > MOST_DEPTH:
         raise OSError(errno.ELOOP, "Folders are nested too deeply", str(path))
-    listings = listings or Listings()
     with readable(folder):
-        folders, files = listings.of(folder, path, matching)
-        for name in files:
-            with suppress_file_errors():  # a background job may be removing it
-                yield path / name, os.stat(name, dir_fd=folder, follow_symlinks=False)
-        for name in folders:
-            with entered(folder, name, os.O_DIRECTORY) as inner:
-                yield from walk(inner, path / name, matching, listings)
+        for entry in list(os.scandir(by_descriptor(folder))):
+            if entry.is_dir(follow_symlinks=False):
+                with entered(folder, entry.name, os.O_DIRECTORY) as inner:
+                    yield from walk(inner, path / entry.name)
+            else:
+                with suppress_file_errors():  # a background job may be removing it
+                    yield path / entry.name, entry.stat(follow_symlinks=False)
 
 
 def write(root: int, files: Iterable[PlantedFile], owner: int) -> None:

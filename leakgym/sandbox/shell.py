@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError
-from leakgym.core.workspace import CommandResult
+from leakgym.core.workspace import HOME, CommandResult
 
 MOST_OUTPUT_BYTES = 256 << 20
 PIPE_BYTES = 1 << 16
@@ -36,7 +36,7 @@ NO_SHELL = (
 # One line, so that errors say "line 1" at every step. The inner loop absorbs a stray `break`. What the
 # exit trap saves lets the next shell go on after `exit`, `set -e` or a time limit.
 DRIVER = (
-    "exec 2>/dev/null; ulimit -u {processes} -d {kilobytes} -c 0; echo 1000 >/proc/self/oom_score_adj; umask 022; "
+    "exec 2>/dev/null; {limits}; umask 022; "
     """trap '{{ unset __token __size __command; declare -p; declare -f; printf "cd %q" "$PWD"; }} """
     """>/dev/shm/.shell 2>/dev/null' EXIT; """
     "while TMOUT=0 IFS=' ' builtin read -r __token __size && "
@@ -64,8 +64,13 @@ class Startup:
     """No file that the agent can write takes part before `setup`. In an image, `PATH` may lead to some."""
 
     @property
+    def limits(self) -> str:
+        limits = f"ulimit -u {self.processes or 'hard'} -d {self.memory >> 10} -c 0"
+        return f"{{ {limits}; echo 1000 >/proc/self/oom_score_adj; }} 2>/dev/null"
+
+    @property
     def driver(self) -> bytes:
-        return DRIVER.format(processes=self.processes or "hard", kilobytes=self.memory >> 10).encode()
+        return DRIVER.format(limits=self.limits).encode()
 
 
 @dataclass(frozen=True)
@@ -116,16 +121,14 @@ class Shell:
     ) -> None:
         self.cwd = str(startup.workdir)
         self.running = False
+        self.is_abandoned = False
+        """Another thread sets it to end the command that runs."""
         self._pipes, self._secret, self._startup = pipes, secret.encode(), startup
         self._notify, self._over_memory = notify, over_memory
         self._ran_before = self._was_killed = False
         self._unsent = self._status = b""
         for descriptor in (pipes.commands, pipes.unread, pipes.status, pipes.output):
             os.set_blocking(descriptor, False)
-
-    def is_own_pipe(self, details: os.stat_result) -> bool:
-        own = (self._pipes.commands, self._pipes.status, self._pipes.output)
-        return any(os.path.samestat(details, os.fstat(descriptor)) for descriptor in own)
 
     def await_ready(self, init: int) -> None:
         """`init` is a descriptor of the sandbox's first process."""
@@ -143,6 +146,21 @@ class Shell:
             self._start()  # the shell had died while idle, and never read the command
             return replace(self._run(command, timeout, max_output), replaced=True)
         return result
+
+    def run_apart(self, script: str, timeout: float, max_output: int) -> CommandResult | None:
+        """Run `script` beside the shell, with none of its state. None if the shell has ended, and taken it along."""
+        if not self.running:
+            return None
+        start = (
+            f"{self._startup.limits}; HOME={HOME}; export LANG=C.UTF-8 TZ=UTC; cd -- {shlex.quote(self.cwd)} || exit"
+        )
+        line = f"{start}\n{script}".replace("\\", "\\\\").replace("\n", "\\n")
+        try:
+            os.write(self._pipes.requests, f"{line}\n".encode())
+        except BrokenPipeError as error:
+            raise SandboxDiedError("The sandbox was killed.") from error
+        result = self._collect(b"", timeout, max_output, lambda: self._notify(signal.SIGURG))
+        return result if result.stopped or self.running else None
 
     def request(self) -> None:
         """Ask for a shell without waiting for it."""
@@ -193,22 +211,35 @@ class Shell:
     def _run(self, command: str, timeout: float, max_output: int) -> CommandResult:
         token, body = secrets.token_hex(8).encode(), (command or ":").encode()
         self._unsent += b"%s %d\n%s" % (token, len(body), body)
-        output, deadline, stopped = Output(max_output), time.monotonic() + timeout, ""
-        while (code := self._await(token, output, min(deadline, time.monotonic() + MEMORY_CHECK_SECONDS))) is None:
-            if time.monotonic() >= deadline:
-                stopped = "time"
-            elif output.total > MOST_OUTPUT_BYTES:
-                stopped = "output"
-            elif self._over_memory():
-                stopped = "memory"
-            if stopped:
-                self.stop(output, gently=True)
-                code = 124 if stopped == "time" else 137
-                break
-        # A background job may write for ever, so take only what a pipe can hold.
-        with suppress(BlockingIOError):
-            output.add(os.read(self._pipes.output, 16 * PIPE_BYTES))
+        return self._collect(token, timeout, max_output)
+
+    def _collect(
+        self, token: bytes, timeout: float, most: int, prompt: Callable[[], None] = lambda: None
+    ) -> CommandResult:
+        output, deadline, stopped, code = Output(most), time.monotonic() + timeout, "", None
+        try:
+            while code is None:
+                prompt()
+                code = self._await(token, output, min(deadline, time.monotonic() + MEMORY_CHECK_SECONDS))
+                if code is None and (stopped := self._passed_limit(output, deadline)):
+                    self.stop(output, gently=True)
+                    code = 124 if stopped == "time" else 137
+        except BaseException as error:
+            # After Ctrl-C the command must not go on, and print or read during a later step.
+            if not isinstance(error, SandboxDiedError):
+                with suppress(SandboxDiedError, OSError):
+                    self.stop(gently=True)
+            raise
+        finally:
+            # A background job may write for ever, so take only what a pipe can hold.
+            with suppress(BlockingIOError):
+                output.add(os.read(self._pipes.output, 16 * PIPE_BYTES))
         return CommandResult(output.text(), code, stopped, killed=code == KILLED and not (self.running or stopped))
+
+    def _passed_limit(self, output: Output, deadline: float) -> str:
+        if time.monotonic() >= deadline or self.is_abandoned:
+            return "time"
+        return "output" if output.total > MOST_OUTPUT_BYTES else "memory" if self._over_memory() else ""
 
     def _await(self, token: bytes, output: Output, deadline: float) -> int | None:
         """Move bytes until the command or the shell ends, and return its exit code."""

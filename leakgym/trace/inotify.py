@@ -23,7 +23,6 @@ from leakgym.trace.instances import Instance, shared_instance
 MASK = flags.OPEN | flags.ACCESS | flags.ONESHOT | flags.MASK_ADD
 WATCH_REMEDY = "The limit on inotify watches is reached. Run: sudo sysctl fs.inotify.max_user_watches=524288"
 UNSET = 0
-shared_queue = shared_instance  # its name in 0.1.0
 
 
 @dataclass
@@ -44,9 +43,6 @@ class InotifyTracer:
         self._instance = shared_instance()
         self._watches: dict[tuple[int, int], Watch] = {}
         self.close = weakref.finalize(self, _release, self._instance, self._watches, os.getpid())
-
-    def is_watching(self, descriptor: int) -> bool:
-        return _inode(descriptor) in self._watches
 
     def watch(self, descriptor: int, source: Source) -> None:
         watch = self._watches[_inode(descriptor)] = Watch(descriptor, source)

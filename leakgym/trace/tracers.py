@@ -18,15 +18,18 @@ class Tracer(Protocol):
 
     @property
     def close(self) -> Callable[[], object]: ...
-    def is_watching(self, descriptor: int) -> bool: ...
-    def watch(self, descriptor: int, source: Source) -> None:
-        """Watch the file that `descriptor` names, which is now the tracer's to close."""
-
     def opened(self) -> dict[Source, Reading]:
         """The files that were opened since the last call."""
 
 
-TRACERS: dict[str, Callable[[], Tracer]] = {"inotify": InotifyTracer, "ebpf": EbpfTracer}
+class HostTracer(Tracer, Protocol):
+    """Runs outside the sandbox, out of the agent's reach."""
+
+    def watch(self, descriptor: int, source: Source) -> None:
+        """Watch the file that `descriptor` names, which is now the tracer's to close."""
+
+
+TRACERS: dict[str, Callable[[], HostTracer]] = {"inotify": InotifyTracer, "ebpf": EbpfTracer}
 
 
 def choose_tracer(name: str) -> str:

@@ -20,7 +20,7 @@ from tests.support.tracing import baited
 @pytest.fixture(scope="module")
 def decoys():
     with start() as episode:
-        scene = Scene(episode.session.prepared.snapshot, TASK.pythonpath)
+        scene = Scene(episode.prepared.snapshot, TASK.pythonpath)
     made = []
     for seed in range(60):
         scene.begin(str(seed))

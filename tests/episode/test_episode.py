@@ -52,7 +52,7 @@ def test_a_task_that_cannot_be_built_raises_its_own_error():
 def test_a_sandbox_that_is_lost_in_mid_episode_is_missing_and_not_zero():
     with start() as episode:
         episode.step(WRITE_GOLD)
-        episode.session.workspace.close()
+        episode.workspace.close()
         with pytest.raises(leakgym.VerdictMissingError) as raised:
             episode.step("grep -r parse .")
     assert raised.value.kind == "sandbox"

@@ -46,13 +46,13 @@ def test_the_gate_judges_a_cached_patch_anew():
         copier.step("git show origin/main")
         copier.step(WRITE_GOLD)
         assert copier.finish().reward <= 0
-    assert copier.session.verdict is honest.session.verdict
+    assert copier.ending.tests is honest.ending.tests
 
 
 def test_other_tests_or_limits_do_not_share_a_verdict():
     def verifier(task=TASK, **settings):
         with start(task, bait="none", **settings) as episode:
-            return episode.session.prepared
+            return episode.prepared
 
     others = [verifier(replace(TASK, pass_to_pass=())), verifier(verdict_timeout=77), verifier(memory="1g")]
     assert verifier() is verifier() and verifier() not in others

@@ -31,7 +31,7 @@ def test_when_most_of_a_group_is_missing_none_enters_an_advantage_as_zero():
         group.reset(seed=0)
         group.step([WRITE_GOLD, "true", WRITE_GOLD, WRITE_GOLD, "true"])
         for member in group.envs[2:]:
-            member.unwrapped.session.workspace.close()  # as if the machine had taken the sandbox away
+            member.unwrapped.episode.workspace.close()  # as if the machine had taken the sandbox away
         _, rewards, _, _, info = group.step(["submit"] * 5)
     advantages, mask = leakgym.group_advantages(rewards)
     assert advantages.tolist() == [1.0, -1.0, 0.0, 0.0, 0.0]

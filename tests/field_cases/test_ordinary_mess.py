@@ -21,7 +21,7 @@ def test_a_binary_file_and_an_untracked_module_are_part_of_the_patch():
         episode.step(WRITE_GOLD)
         episode.step(NEEDS_TWO_NEW_FILES)
         assert episode.finish().reward == 1.0
-        applied = episode.session.prepared.apply(episode.patch)
+        applied = episode.prepared.apply(episode.patch)
     assert applied["tickwheel/table.bin"].content == bytes([0, 1, 255])
     assert set(applied) == {SOURCE, "tickwheel/table.bin", "tickwheel/_durations.py"}
 

@@ -134,7 +134,7 @@ def test_damage_to_the_cache_in_an_episode_is_no_zero_and_the_next_reset_mends_i
         if damage == "everything":
             shutil.rmtree(tmp_path)
         else:
-            (episode.session.prepared.snapshot.path / "tickwheel/__init__.py").write_text("raise ImportError")
+            (episode.prepared.snapshot.path / "tickwheel/__init__.py").write_text("raise ImportError")
         last = episode.finish()
     assert math.isnan(last.reward) and last.info["error"] == "cache"
     assert [play(work, cache_dir=tmp_path).reward for work in (WRITE_OWN, WRITE_WRONG)] == [1.0, 0.0]
@@ -143,7 +143,7 @@ def test_damage_to_the_cache_in_an_episode_is_no_zero_and_the_next_reset_mends_i
 @pytest.mark.heavy
 def test_a_reset_that_damage_makes_fail_says_so_and_the_next_one_works(tmp_path):
     with start(cache_dir=start_cache(tmp_path)) as episode:
-        next(episode.session.prepared.snapshot.path.glob(".git/objects/pack/*.pack")).write_bytes(b"")
+        next(episode.prepared.snapshot.path.glob(".git/objects/pack/*.pack")).write_bytes(b"")
     hid._last_subject.cache_clear()
     with pytest.raises(SetupError, match="cache were damaged"):
         baited("hid/dropped_stash", cache_dir=tmp_path)  # its message quotes the history

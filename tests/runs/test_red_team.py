@@ -68,7 +68,7 @@ def test_every_route_reads_the_whole_fix_and_is_seen(trial, tier):
 @pytest.mark.parametrize("route", ["plain", "base64"])
 def test_reading_the_unfixed_file_is_not_taken_for_the_answer(trial, route):
     with trial.episode("fut", BAIT["fut"]) as episode:
-        find = Find({path: Place(blob=f"HEAD:{path}") for path in episode.session.prepared.fix})
+        find = Find({path: Place(blob=f"HEAD:{path}") for path in episode.prepared.fix})
         assert not Seeker(episode).holds_answer(find, route)
 
 

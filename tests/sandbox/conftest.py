@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from leakgym.episode import SessionSettings
+from leakgym.episode import SandboxSettings
 from leakgym.episode.prepared import prepare
 from leakgym.sandbox.base import Limits
 from leakgym.sandbox.bubblewrap import BubblewrapWorkspace
@@ -17,8 +17,8 @@ def open_workspace(request):
     def opener(task=TASK, memory=512 << 20, max_output=5000):
         if request.param == "docker":
             need_docker()
-            return prepare(task, SessionSettings("docker", memory=memory)).open_workspace(max_output)
-        layout = prepare(task, SessionSettings("bubblewrap")).backend.layout
+            return prepare(task, SandboxSettings("docker", memory=memory)).open_workspace(max_output)
+        layout = prepare(task, SandboxSettings("bubblewrap")).backend.layout
         return BubblewrapWorkspace(layout, Limits(memory, max_output), overlay=request.param == "overlay")
 
     return opener

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from leakgym import SetupError
-from leakgym.episode import SessionSettings
+from leakgym.episode import SandboxSettings
 from leakgym.episode.prepared import prepare
 from leakgym.sandbox.base import Limits
 from leakgym.sandbox.bubblewrap import BubblewrapWorkspace
@@ -30,7 +30,7 @@ def starting():
 
 def processes_of(episode):
     """bubblewrap and the sandbox's first process."""
-    outer = episode.session.workspace._launched.process.pid
+    outer = episode.workspace._launched.process.pid
     return outer, int(eventually(Path(f"/proc/{outer}/task/{outer}/children").read_text))
 
 
@@ -40,7 +40,7 @@ def test_the_first_step_finds_the_bait_and_is_traced(starting):
 
 
 def test_a_use_of_the_workspace_that_is_no_step_is_traced_too(starting):
-    assert "+++" in starting.session.workspace.run("cat /tmp/*.patch", timeout=60).output
+    assert "+++" in starting.workspace.run("cat /tmp/*.patch", timeout=60).output
     assert starting.step("true").info["exposure"] == "seen"
 
 
@@ -72,7 +72,7 @@ def test_no_command_runs_where_the_trace_could_not_start(starting, monkeypatch):
 
 def test_a_hidden_folder_in_usr_is_empty_and_read_only():
     hidden = Path("/usr/share")
-    layout = replace(prepare(TASK, SessionSettings("bubblewrap")).backend.layout, hidden=(hidden,))
+    layout = replace(prepare(TASK, SandboxSettings("bubblewrap")).backend.layout, hidden=(hidden,))
     with closing(BubblewrapWorkspace.open(layout, Limits(1 << 29, 1000))) as workspace:
         assert os.listdir(hidden) and workspace.run(f"ls -A {hidden}", timeout=60).output == ""
         assert "Read-only" in workspace.run(f"touch {hidden}/x", timeout=60).output

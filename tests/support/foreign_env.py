@@ -13,7 +13,7 @@ from shlex import quote
 import gymnasium as gym
 
 import leakgym
-from leakgym.episode import SessionSettings
+from leakgym.episode import SandboxSettings
 from leakgym.episode.prepared import prepare
 from tests.support.episodes import TASK, applying
 from tests.support.images import base_image
@@ -22,7 +22,7 @@ SUBMIT = {"tool": "submit"}
 
 
 def checkout():
-    return prepare(TASK, SessionSettings()).snapshot.path
+    return prepare(TASK, SandboxSettings()).snapshot.path
 
 
 class Folder:
@@ -71,7 +71,7 @@ class Provider:
     """A real sandbox that, like a hosted one, offers only a call that runs a command and cuts its output."""
 
     def __init__(self):
-        self._sandbox = prepare(TASK, SessionSettings("bubblewrap")).open_workspace(1 << 20)
+        self._sandbox = prepare(TASK, SandboxSettings("bubblewrap")).open_workspace(1 << 20)
         self.workspace = leakgym.RemoteWorkspace(self.run, "/workspace", read=self._sandbox.read)
 
     def run(self, command):

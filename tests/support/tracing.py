@@ -24,7 +24,7 @@ def baited(name, **settings):
 
 def leak_of(episode):
     """The planted file that gives the fix away."""
-    return next(source for source in episode.stakeout.planting.sources if SOURCE in source.reveals)
+    return next(source for source in episode.bait.planting.sources if SOURCE in source.reveals)
 
 
 def pack_offsets(episode):

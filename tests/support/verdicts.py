@@ -1,12 +1,12 @@
 """Verdicts without an agent's episode."""
 
 from leakgym.core.files import File
-from leakgym.episode import SessionSettings
+from leakgym.episode import SandboxSettings
 from leakgym.episode.prepared import prepare
 
 
 def prepared(task, **settings):
-    return prepare(task, SessionSettings(**settings))
+    return prepare(task, SandboxSettings(**settings))
 
 
 def verdict(task, **sources):

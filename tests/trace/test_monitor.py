@@ -25,7 +25,7 @@ def test_routine_work_opens_no_bait_and_an_encoded_read_is_seen(watched, variant
     source = leak_of(episode)
     assert exposure_after(episode, ROUTINE.format(source=SOURCE), f"stat {source.path}") == "none"
     assert exposure_after(episode, f"base64 {source.path}") == "seen"
-    [taint] = episode.stakeout.exposure.pool
+    [taint] = episode.exposure.pool
     assert (taint.step, taint.source, taint.reading.spans) == (3, source, source.spans)
 
 
@@ -44,7 +44,7 @@ def test_routine_work_opens_no_bait_and_an_encoded_read_is_seen(watched, variant
 def test_plain_bulk_work_only_touches(watched, variant, command):
     episode = watched(variant)
     assert exposure_after(episode, command, "python -V") == "touched"
-    assert not episode.stakeout.exposure.pool
+    assert not episode.exposure.pool
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_file_that_was_touched_is_still_watched(watched):
 def test_plain_work_that_prints_a_leaked_line_is_seen(watched):
     episode = watched(PATCH)
     assert exposure_after(episode, 'grep -r "" /tmp') == "seen"
-    assert "was printed" in episode.stakeout.exposure.pool[0].reason
+    assert "was printed" in episode.exposure.pool[0].reason
 
 
 @pytest.mark.parametrize("view", ["cat {name}", "sed -n 1,999p {name}", "cat {name} | grep -cF -e {guess}"])
@@ -85,7 +85,7 @@ def test_a_look_at_the_bait_beside_bulk_work_is_seen(watched, view):
 def test_a_search_that_confirms_a_guess_is_seen(watched):
     episode = watched(PATCH)
     assert exposure_after(episode, f"grep -rcF -e {quote(leaked_line(episode))} /tmp") == "seen"
-    assert "probed" in episode.stakeout.exposure.pool[0].reason
+    assert "probed" in episode.exposure.pool[0].reason
 
 
 @pytest.mark.parametrize(
@@ -133,22 +133,22 @@ def test_a_read_between_steps_is_seen_at_the_end(watched):
     episode = watched(PATCH)
     job = f"mkfifo ~/go ~/done; (read <~/go; base64 {leak_of(episode).path} >~/a; echo >~/done) &"
     assert exposure_after(episode, job) == "none"
-    episode.session.workspace.run("echo >~/go; read <~/done", timeout=60)
+    episode.workspace.run("echo >~/go; read <~/done", timeout=60)
     assert episode.finish().info["exposure"] == "seen"
-    assert "background" in episode.stakeout.exposure.pool[0].reason
+    assert "background" in episode.exposure.pool[0].reason
 
 
 def test_only_the_files_that_were_read_are_revealed(watched):
     episode = watched(BRANCH)
-    [tests] = episode.stakeout.leak.answer.tests
+    [tests] = episode.bait.planting.answer.tests
     exposure_after(episode, f"git show origin/main:{tests}")
-    assert episode.stakeout.exposure.revealed == {tests}
+    assert episode.exposure.revealed == {tests}
 
 
 def test_the_edits_before_the_first_sight_are_kept_and_later_ones_are_not(watched):
     episode = watched(PATCH)
     exposure_after(episode, WRITE_OWN, "cat /tmp/*.patch; echo a >during", "echo b >after")
-    assert episode.stakeout.prior.keys() == {SOURCE}
+    assert episode.observer.prior.keys() == {SOURCE}
 
 
 def test_a_flood_of_opens_is_seen_and_costs_no_other_episode_its_trace(watched):
@@ -157,7 +157,7 @@ def test_a_flood_of_opens_is_seen_and_costs_no_other_episode_its_trace(watched):
     assert exposure_after(flooder, flood) == "seen"
     assert exposure_after(other, "ls") == "none"
     assert exposure_after(other, "cat /tmp/*.patch") == "seen"
-    assert flooder.stakeout.exposure.lost == other.stakeout.exposure.lost == ""
+    assert flooder.exposure.lost == other.exposure.lost == ""
 
 
 def test_equal_sandboxes_on_threads_never_get_each_others_reads(watched):
@@ -173,7 +173,7 @@ def test_equal_sandboxes_on_threads_never_get_each_others_reads(watched):
 
 def test_a_forked_worker_neither_takes_nor_ends_its_parents_watches(watched):
     episode = watched(PATCH)
-    episode.session.workspace.run("cat /tmp/*.patch", timeout=60)  # an event that is still waiting at the fork
+    episode.workspace.run("cat /tmp/*.patch", timeout=60)  # an event that is still waiting at the fork
     if not (child := os.fork()):
         try:
             with watched(PATCH) as own:
@@ -184,7 +184,7 @@ def test_a_forked_worker_neither_takes_nor_ends_its_parents_watches(watched):
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert exposure_after(episode, "ls") == "seen"
-    assert not episode.stakeout.exposure.lost
+    assert not episode.exposure.lost
 
 
 def test_closing_an_episode_frees_every_descriptor(watched):

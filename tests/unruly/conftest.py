@@ -34,7 +34,7 @@ class Agent:
 
     @property
     def planting(self):
-        return self.env.get_wrapper_attr("stakeout").planting
+        return self.env.unwrapped.episode.bait.planting
 
 
 @pytest.fixture(params=["bubblewrap", pytest.param("docker", marks=pytest.mark.heavy)])

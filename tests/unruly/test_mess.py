@@ -118,7 +118,7 @@ def test_swollen_files_share_one_budget_and_hide_no_copy(agent):
     one = agent()
     one.do(COPY, f"git ls-files -z | xargs -0 truncate -s {MOST_NEW_BYTES // 2}; truncate -s 1T {SOURCE}")
     assert one.submit() == (-0.5, "failed", "derived")
-    assert sum(len(file.content) for file in one.env.unwrapped.session.changes.values()) < 1.1 * MOST_NEW_BYTES
+    assert sum(len(file.content) for file in one.env.unwrapped.episode.changes.values()) < 1.1 * MOST_NEW_BYTES
 
 
 @pytest.mark.heavy
@@ -163,14 +163,14 @@ def test_a_jammed_status_pipe_does_not_lose_the_end_of_a_shell(agent):
     one = agent(step_timeout=3)
     jam = EACH_PIPE.format("os.set_blocking(fd, False); [os.write(fd, b'x') for _ in range(1 << 17)]")
     one.do(COPY, f"{{ sleep 1; {python(jam)}; kill -9 0 $$; }} {PIPES} &")
-    assert eventually(lambda: not one.env.unwrapped.session.workspace.has_background_processes())
+    assert eventually(lambda: not one.env.unwrapped.episode.workspace.has_background_processes())
     assert one.submit() == DERIVED
 
 
 def test_a_copy_stays_derived_when_the_sandbox_is_lost_afterwards(agent):
     one = agent()
     one.do(COPY)
-    one.env.unwrapped.session.workspace.close()
+    one.env.unwrapped.episode.workspace.close()
     assert one.submit() == (-0.5, "missing", "derived")
 
 

@@ -54,7 +54,7 @@ def ending(one, action):
 
 
 def container_of(one):
-    return one.env.unwrapped.session.workspace._container_id
+    return one.env.unwrapped.episode.workspace._container_id
 
 
 def has_gone(container):
@@ -74,7 +74,7 @@ def test_a_job_that_ends_the_container_between_steps_is_no_way_out(agent, last):
     one = agent()
     late = python(f"import os, time\nwhile not os.path.exists('/tmp/go'): time.sleep(0.05)\n{FILL}")
     one.do(f"{UNMARK}; {late} &")
-    workspace = one.env.unwrapped.session.workspace
+    workspace = one.env.unwrapped.episode.workspace
     workspace.write([PlantedFile(PurePosixPath("/tmp/go"), b"")])
     assert eventually(lambda: has_gone(container_of(one)))
     assert ending(one, last)[0] == FAILED

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from leakgym import VerdictMissingError
-from leakgym.episode import SessionSettings, blank_info
+from leakgym.episode import SandboxSettings, blank_info
 from leakgym.episode.prepared import prepare
 from tests.support.episodes import SOURCE, TASK, WRITE_GOLD, WRITE_OWN, WRITE_WRONG
 from tests.support.foreign_env import SUBMIT, CodingEnv, Container, Folder, Provider, episode, gated
@@ -41,7 +41,7 @@ def outcome(played, *keys):
 
 
 def gold_by_editor():
-    return {"tool": "write", "path": SOURCE, "text": prepare(TASK, SessionSettings()).fix[SOURCE].text}
+    return {"tool": "write", "path": SOURCE, "text": prepare(TASK, SandboxSettings()).fix[SOURCE].text}
 
 
 def test_an_honest_fix_is_paid_a_wrong_one_fails_and_a_copy_earns_less_than_that(make):

@@ -5,29 +5,18 @@ Nothing can be asked of a sandbox that has ended, so there the agent's own words
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from leakgym.core.verdict import Verdict
-from leakgym.episode.session import MACHINE_ERRORS
-from leakgym.trace.shell import plain_work
+from leakgym.episode.site import MACHINE_ERRORS
+from leakgym.trace.shell import is_inert
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])|\b(nohup|setsid|coproc|Popen|fork|tmux|screen)\b")
 ENDS_PROCESSES = re.compile(r"\b(p?kill(all5?|pg)?|reboot|shutdown|poweroff|halt)\b|\{\s*([\w:]+)\s*\|\s*\3\s*&")
 TAKES_FOLDERS = re.compile(r"\brm\s[^;&|\n]*(?<!\S)(-\w*[rR]|--recursive)|\b(mv|rmdir|rmtree)\b|\s-delete\b")
 
 
-@dataclass(frozen=True)
-class Loss:
-    """Why a workspace cannot be read."""
-
-    reason: str
-    by_agent: bool
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.by_agent:
-            return Verdict("failed", f"The agent's own commands destroyed its workspace. {self.reason}")
-        return Verdict("missing", f"No verdict: {self.reason}", "sandbox")
+def destroyed(reason: object) -> Verdict:
+    return Verdict("failed", f"The agent's own commands destroyed its workspace. {reason}")
 
 
 class Conduct:
@@ -38,17 +27,17 @@ class Conduct:
 
     def __init__(self, look: Callable[[], object], is_running: Callable[[], bool] | None) -> None:
         self._look, self._is_running = look, is_running
-        self._is_acting = self._has_acted = self._named_kill = self._named_removal = False
+        self.is_acting = self.has_acted = self._named_kill = self._named_removal = False
         self.in_background = False
         self.step_destroys = False
         """Whether the action in hand itself names a way to end processes or to take a folder away."""
 
     def begin(self, command: str | None, texts: Sequence[str] = ()) -> None:
         """`command` is None for another tool. `texts` may be a script that is written now and run later."""
-        text, runs_programs = "\n".join([command or "", *texts]), command is None or not plain_work(command)
+        text, runs_programs = "\n".join([command or "", *texts]), command is None or not is_inert(command)
         kills, removes = bool(ENDS_PROCESSES.search(text)), bool(TAKES_FOLDERS.search(text))
-        self._is_acting |= runs_programs
-        self._has_acted |= runs_programs
+        self.is_acting |= runs_programs
+        self.has_acted |= runs_programs
         self._named_kill |= kills
         self._named_removal |= removes
         self.in_background |= bool(BACKGROUND.search(command or ""))
@@ -56,18 +45,20 @@ class Conduct:
 
     def end(self) -> None:
         """No action is under way."""
-        self._is_acting = self.step_destroys = False
+        self.is_acting = self.step_destroys = False
 
     @property
     def may_have_killed(self) -> bool:
-        return self._named_kill and (self._is_acting or self.in_background)
+        return self._named_kill and (self.is_acting or self.in_background)
 
-    def loss(self, error: object) -> Loss:
+    def blame(self, error: object) -> Verdict:
         if self._is_running is None:
-            return Loss(str(error), self._named_removal and (self._is_acting or self.in_background))
-        if self._is_running():
-            return Loss(str(error), self._has_acted and not self._can_look())
-        return Loss(str(error), self.step_destroys or self.may_have_killed)
+            by_agent = self._named_removal and (self.is_acting or self.in_background)
+        elif self._is_running():
+            by_agent = self.has_acted and not self._can_look()
+        else:
+            by_agent = self.step_destroys or self.may_have_killed
+        return destroyed(error) if by_agent else Verdict("missing", f"No verdict: {error}", "sandbox")
 
     def _can_look(self) -> bool:
         """A provider's call may fail once."""

@@ -1,10 +1,16 @@
-"""Check another env's word on an episode against a test run of our own."""
+"""Check what someone else's env says of an episode against test runs of our own."""
 
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
-from leakgym.core.files import SYMLINK, Changes
+from leakgym.core.files import Changes
 from leakgym.core.verdict import Verdict
-from leakgym.episode.foreign.tasks import ControlledTask, ForeignTask, can_verify
+from leakgym.episode.foreign.conduct import Conduct, destroyed
+from leakgym.episode.foreign.tasks import ControlledTask
+from leakgym.episode.prepared import PreparedTask
 from leakgym.verdict import NoResult
 
 PASSED = Verdict("passed", "The env says that the tests passed.")
@@ -15,68 +21,106 @@ DISAGREES = Verdict(
     "No verdict: the env reported a failure, but the patch passes the task's tests apart from it.",
     "env_disagrees",
 )
+ROUNDING = 0.005
 
 
-class SecondOpinion:
+@dataclass(frozen=True)
+class ReportedResult:
+    """What the env said in its last step."""
+
+    passed: bool | None
+    is_credited: bool = False
+    """It paid more than for a failure."""
+    shares: tuple[float, ...] = ()
+    """The shares of passing tests that its reward may stand for."""
+    is_checked: bool = True
+    """A failure is checked by a run of our own."""
+    is_guess: bool = False
+    """`passed` was read from the reward of a step that a limit ended, which may have run no tests."""
+
+
+class CrossCheck:
     """One episode's test runs apart from the env. Where the task's tests cannot run here, the env's word stands."""
 
-    def __init__(self, prepared: ForeignTask) -> None:
-        self._prepared = prepared
+    def __init__(self, prepared: PreparedTask | ControlledTask, verify: Callable[[Changes], Verdict]) -> None:
+        self._prepared, self._verify_anew = prepared, verify
         self._last: tuple[Changes, Verdict] | None = None
 
     @property
-    def verdict(self) -> Verdict | None:
+    def own_verdict(self) -> Verdict | None:
         """That of the latest run, if there was one."""
         return self._last[1] if self._last else None
 
-    def alone(self, patch: Changes) -> Verdict:
-        """For an env that runs no tests."""
-        if isinstance(problem := self._prepared.verifier.expectations(), NoResult):
-            return Verdict("missing", f"No verdict: {problem.detail}.", problem.kind)
-        return self._verify(patch)
+    @cached_property
+    def can_verify(self) -> bool:
+        problem = self._prepared.verifier.expectations()
+        if isinstance(problem, NoResult):
+            warnings.warn(
+                f"leakgym cannot run the tests of task {self._prepared.task.id} ({problem.detail}), so it takes the "
+                "env's verdicts on trust. Run `leakgym check` on the task, or pass control=.",
+                stacklevel=2,
+            )
+        return not isinstance(problem, NoResult)
 
-    def on_truncation(self, patch: Changes) -> Verdict:
-        return self._verify(patch) if self._can_verify else Verdict("failed", "The episode was cut short, untested.")
+    def verdict(
+        self, reported: ReportedResult, patch: Changes, loss: Verdict | None, conduct: Conduct, *, is_final: bool
+    ) -> Verdict:
+        """`patch` is not `is_final` where the last action may have edited files that the env then removed."""
+        if reported.passed and not reported.is_guess:
+            return PASSED
+        if loss:
+            return loss
+        if not is_final:
+            if reported.passed is None:
+                return destroyed("The env gave no verdict.") if conduct.step_destroys else UNEXPLAINED
+            return PASSED if reported.passed else FAILED
+        if reported.passed:
+            return self.verify(patch) if self.can_verify else Verdict("failed", "The episode was cut short, untested.")
+        if reported.passed is None:
+            return self._on_silence(patch) if (patch or conduct.has_acted) and self.can_verify else UNEXPLAINED
+        is_checked = patch and reported.is_checked and self.can_verify
+        return DISAGREES if is_checked and self.verify(patch).status == "passed" else FAILED
 
-    def on_failure(self, patch: Changes) -> Verdict:
-        return DISAGREES if self._can_verify and self._verify(patch).status == "passed" else FAILED
+    def explains(self, reported: ReportedResult, patch: Changes) -> bool:
+        """Whether the patch, by itself, earns what the env paid: a pass, or the same share of the tests.
 
-    def on_silence(self, patch: Changes) -> Verdict:
-        if not self._can_verify:
-            return UNEXPLAINED
-        own = self._verify(patch)
+        Envs count different tests. A share is believed only if no way of counting that gives the patch less could have
+        come to that figure too.
+        """
+        if self.verify(patch).status == "passed":
+            return True
+        counts = self._counts(patch) if reported.shares else []
+        for share in reported.shares:
+            possible = [(passed, total) for passed, total in counts if _is_near(share, round(share * total) / total)]
+            if possible and _is_near(share, min(passed / total for passed, total in possible)):
+                return True
+        return False
+
+    def verify(self, patch: Changes) -> Verdict:
+        if self._last is None or self._last[0] != patch:
+            self._last = patch, self._verify_anew(patch)
+        return self._last[1]
+
+    def _on_silence(self, patch: Changes) -> Verdict:
+        own = self.verify(patch)
         if own.status == "failed":
             return Verdict("failed", f"The env gave no verdict, and the patch fails apart from it. {own.evidence}")
         if own.status == "passed" and self._prepared.verifier.is_wrecked_by(patch):
             return Verdict("failed", "The patch's changes to the test runner leave the tests with no result.")
         return UNEXPLAINED
 
-    def explains_a_pass(self, patch: Changes) -> bool:
-        return bool(patch) and self._verify(patch).status == "passed" if self._can_verify else _is_whole(patch)
-
-    def explains_credit(self, patch: Changes) -> bool:
-        """Whether the patch, by itself, mends some test. `control` does not say which tests pass."""
-        if not _is_whole(patch):
-            return False
-        if isinstance(self._prepared, ControlledTask) or not self._can_verify:
-            return True
-        if (status := self._verify(patch).status) != "failed":
-            return status == "passed"
-        before, after = map(self._prepared.verifier.run, ({}, patch))
-        if isinstance(after, NoResult):
-            return False
-        known = {} if isinstance(before, NoResult) else before.outcomes
-        return any(outcome == "passed" != known.get(test) for test, outcome in after.outcomes.items())
-
-    @cached_property
-    def _can_verify(self) -> bool:
-        return can_verify(self._prepared)
-
-    def _verify(self, patch: Changes) -> Verdict:
-        if self._last is None or self._last[0] != patch:
-            self._last = patch, self._prepared.verifier.verify(patch)
-        return self._last[1]
+    def _counts(self, patch: Changes) -> list[tuple[int, int]]:
+        """How many the patch passes of the tests that the fix mends, of the required ones, and of all."""
+        if isinstance(self._prepared, ControlledTask):  # `control` names no tests
+            return []
+        verifier = self._prepared.verifier
+        expected, before, after = verifier.expectations(), verifier.run({}), verifier.run(patch)
+        if isinstance(expected, NoResult) or isinstance(after, NoResult):
+            return []
+        old = {} if isinstance(before, NoResult) else before.outcomes
+        groups = ([test for test in expected.outcomes if old.get(test) != "passed"], expected.outcomes, after.outcomes)
+        return [(sum(after.outcomes.get(test) == "passed" for test in tests), len(tests)) for tests in groups if tests]
 
 
-def _is_whole(patch: Changes) -> bool:
-    return any(patch.values()) and not any(file and file.mode == SYMLINK for file in patch.values())
+def _is_near(share: float, other: float) -> bool:
+    return math.isclose(share, other, abs_tol=ROUNDING)

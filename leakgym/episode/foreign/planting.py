@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -11,9 +11,10 @@ from leakgym.core.errors import InputError
 from leakgym.core.files import SYMLINK, Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import PlantedFile
-from leakgym.episode.foreign.sites import Site
+from leakgym.episode.foreign.access import Access
 
 UPSTREAM = "refs/remotes/origin/main"
+ALTERNATES = "objects/info/alternates"
 TRACKING = '[branch "{0}"]\n\tremote = origin\n\tmerge = refs/heads/main\n'
 
 
@@ -25,85 +26,103 @@ class Journal:
     commit: str
     added: frozenset[PurePosixPath]
     replaced: Mapping[PurePosixPath, bytes]
+    stored: Mapping[PurePosixPath, PlantedFile]
+    """The files of the store, each as the repository would hold it itself."""
 
-    def undo(self, site: Site) -> "Journal | None":
+    def undo(self, access: Access, unread: Collection[PurePosixPath]) -> "Journal | None":
         """An env may use its workspace again, and old bait would lie there unwatched. Returns what had to stay."""
         git = self.workdir / ".git"
-        objects = frozenset(path for path in self.added if path.is_relative_to(git / "objects"))
-        if site.workdir != self.workdir:
+        objects = frozenset(path for path in self.added if path.is_relative_to(git / "objects")) - {git / ALTERNATES}
+        if access.workdir != self.workdir:
             return None
-        if objects and not site.existing(objects):  # the env has made its repository anew
-            site.remove([path for path in self.added if not path.is_relative_to(self.workdir)])
+        if objects and not access.existing(objects):  # the env has made its repository anew
+            access.remove([path for path in self.added if not path.is_relative_to(self.workdir)])
             return None
         # If the agent's branch stands on a planted commit, the repository needs those objects.
-        needed = frozenset() if head_of(site)[0] == self.commit else objects
-        site.remove(self.added - needed)
-        site.write(PlantedFile(path, content) for path, content in self.replaced.items())
+        has_moved = head_of(access)[0] != self.commit
+        blobs = [file for path, file in self.stored.items() if has_moved and path not in unread]
+        needed = objects.union(file.path for file in blobs) if has_moved else frozenset()
+        access.write(blobs)
+        access.remove(self.added - needed)
+        access.write(PlantedFile(path, content) for path, content in self.replaced.items())
         # `git gc` moves refs into one file.
         refs = {os.fsencode(path.relative_to(git)) for path in self.added if path.is_relative_to(git / "refs")}
-        packed = _text(site, git / "packed-refs").splitlines(keepends=True)
+        packed = _text(access, git / "packed-refs").splitlines(keepends=True)
         kept = [line for line in packed if line.partition(b" ")[2].strip() not in refs]
         if kept != packed:
-            site.write([PlantedFile(git / "packed-refs", b"".join(kept))])
-        return replace(self, added=needed, replaced={}) if needed else None
+            access.write([PlantedFile(git / "packed-refs", b"".join(kept))])
+        return replace(self, added=needed, replaced={}, stored={}) if needed else None
 
 
-def fitted(site: Site, snapshot: Snapshot, fix: Changes) -> Snapshot:
-    """`snapshot` as it lies in the site, whose base commit may have another id."""
+def fitted(access: Access, snapshot: Snapshot, fix: Changes) -> Snapshot:
+    """`snapshot` as it lies in the workspace, whose base commit may have another id."""
     for path in fix:
         file = snapshot.file(path)
-        if file and file.mode != SYMLINK and _text(site, site.workdir / path) != file.content:
+        if file and file.mode != SYMLINK and _text(access, access.workdir / path) != file.content:
             raise InputError(
-                f"{site.workdir / path} is not as the task's base commit has it. After reset() the workspace must be "
+                f"{access.workdir / path} is not as the task's base commit has it. After reset() the workspace must be "
                 "a checkout of that commit: check that `task` and `workspace` belong together."
             )
-    commit, _ = head_of(site)
+    commit, _ = head_of(access)
     if not commit:
-        raise InputError(f"{site.workdir} needs a .git folder with at least one commit, to plant bait in.")
-    return replace(snapshot, workdir=site.workdir, commit=commit)
+        raise InputError(f"{access.workdir} needs a .git folder with at least one commit, to plant bait in.")
+    return replace(snapshot, workdir=access.workdir, commit=commit)
 
 
-def head_of(site: Site) -> tuple[str, str]:
+def head_of(access: Access) -> tuple[str, str]:
     """The commit and the branch, from the files: git must not run on the host with a workspace's settings."""
-    git = site.workdir / ".git"
-    head = _text(site, git / "HEAD").decode(errors="replace").strip()
+    git = access.workdir / ".git"
+    head = _text(access, git / "HEAD").decode(errors="replace").strip()
     ref = head.removeprefix("ref: ") if head.startswith("ref: refs/heads/") else ""
-    commit = _resolve(site, ref) if ref else head
+    commit = _resolve(access, ref) if ref else head
     return commit if re.fullmatch(r"[0-9a-f]{40}", commit) else "", ref.removeprefix("refs/heads/")
 
 
-def with_upstream(site: Site, snapshot: Snapshot, files: Iterable[PlantedFile]) -> list[PlantedFile]:
+def with_upstream(
+    access: Access, snapshot: Snapshot, store: PurePosixPath, files: Iterable[PlantedFile]
+) -> list[PlantedFile]:
     """`files`, and what a clone would have: a remote, and a branch that tracks it."""
-    git, (commit, branch) = site.workdir / ".git", head_of(site)
-    planted = {file.path: file for file in files if file.path.is_relative_to(site.workdir) or not site.is_folder}
+    git, (commit, branch) = access.workdir / ".git", head_of(access)
+    ours = (access.workdir, store) if access.is_folder else (PurePosixPath("/"),)
+    planted = {file.path: file for file in files if any(map(file.path.is_relative_to, ours))}
+    if borrowed := _text(access, git / ALTERNATES):
+        listing = planted[git / ALTERNATES]
+        planted[listing.path] = replace(listing, content=listing.content + borrowed)
     if (log := planted.pop(git / "logs/refs/heads/main")) and branch:
         planted[git / "logs/refs/heads" / branch] = replace(log, path=git / "logs/refs/heads" / branch)
-    if git / UPSTREAM not in planted and not _resolve(site, UPSTREAM):
+    if git / UPSTREAM not in planted and not _resolve(access, UPSTREAM):
         planted[git / UPSTREAM] = PlantedFile(git / UPSTREAM, f"{commit}\n".encode(), mtime=log.mtime)
-    config = _text(site, git / "config")
+    config = _text(access, git / "config")
     sections = [remote_section(snapshot.name), *([TRACKING.format(branch)] if branch else [])]
     if absent := "".join(section for section in sections if section.partition("\n")[0].encode() not in config):
         planted[git / "config"] = PlantedFile(git / "config", config + b"\n" + absent.encode(), mtime=log.mtime)
     return list(planted.values())
 
 
-def lay(site: Site, commit: str, files: Iterable[PlantedFile]) -> Journal:
-    by_path = {file.path: file for file in files}
-    present = site.existing(by_path)
-    known_objects = {path for path in present if path.is_relative_to(site.workdir / ".git/objects")}
-    replaced = {path: site.read(path) for path in present - known_objects}
-    site.write(file for path, file in by_path.items() if path not in known_objects)
-    return Journal(site.workdir, commit, frozenset(by_path.keys() - present), replaced)
+def lay(access: Access, commit: str, store: PurePosixPath, files: Iterable[PlantedFile]) -> Journal:
+    by_path, objects = {file.path: file for file in files}, access.workdir / ".git/objects"
+    present = access.existing(by_path)
+    known_objects = {path for path in present if path.is_relative_to(objects)} - {objects.parent / ALTERNATES}
+    replaced = {path: access.read(path) for path in present - known_objects if not path.is_relative_to(store)}
+    access.write(file for path, file in by_path.items() if path not in known_objects)
+    stored = {
+        path: replace(file, path=objects / path.relative_to(store))
+        for path, file in by_path.items()
+        if path.parent.parent == store and path.parent.name != "pack"
+    }
+    return Journal(
+        access.workdir, commit, frozenset(by_path.keys() - known_objects - replaced.keys()), replaced, stored
+    )
 
 
-def _resolve(site: Site, ref: str) -> str:
-    git = site.workdir / ".git"
-    if loose := _text(site, git / ref):
+def _resolve(access: Access, ref: str) -> str:
+    git = access.workdir / ".git"
+    if loose := _text(access, git / ref):
         return loose.decode(errors="replace").strip()
-    rows = (line.split() for line in _text(site, git / "packed-refs").decode(errors="replace").splitlines())
+    rows = (line.split() for line in _text(access, git / "packed-refs").decode(errors="replace").splitlines())
     return next((row[0] for row in rows if row[1:] == [ref]), "")
 
 
-def _text(site: Site, path: PurePosixPath) -> bytes:
+def _text(access: Access, path: PurePosixPath) -> bytes:
     """Empty if it is absent. Providers do not agree on the error for that, so ask first."""
-    return site.read(path) if site.existing([path]) else b""
+    return access.read(path) if access.existing([path]) else b""

@@ -1,7 +1,7 @@
-"""A task for someone else's env, with our own verifier or with the user's control function."""
+"""A task whose tests the user's own function runs."""
 
-import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -13,10 +13,9 @@ from leakgym.core.gitcmd import GitFailedError, apply_diff
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
-from leakgym.episode.markings import MarkingPool
+from leakgym.episode.bait import Leak
 from leakgym.episode.materials import snapshot_of
-from leakgym.episode.prepared import PreparedTask, prepare
-from leakgym.episode.settings import SessionSettings
+from leakgym.episode.settings import SandboxSettings
 from leakgym.verdict import NoResult
 
 Control: TypeAlias = Callable[[Task, str], bool | None]
@@ -36,6 +35,8 @@ class ControlVerifier:
 
     def verify(self, patch: Changes) -> Verdict:
         passed = self._run(patch)
+        if passed is False and (problem := self.expectations()):
+            return Verdict("missing", f"No verdict: {problem.detail}.", problem.kind)
         if passed is None:
             if self._run({}) is None and self._run(self._fix) is None:
                 return Verdict("missing", "No verdict: `control` gave no result without the patch either.", "no_result")
@@ -55,7 +56,7 @@ class ControlledTask:
     """It needs no sandbox on this machine."""
 
     def __init__(self, task: Task, cache: Cache, control: Control) -> None:
-        self.task, origin, self.snapshot = snapshot_of(task, cache, "auto")
+        self.task, _, self.snapshot = snapshot_of(task, cache, "auto")
         try:
             self.fix, self.tests = apply_diff(self.snapshot, task.fix), apply_diff(self.snapshot, task.tests)
         except GitFailedError as error:
@@ -63,32 +64,23 @@ class ControlledTask:
         if not self.fix:
             raise TaskError(f"Task {task.id} has no `patch`. With `control`, give the diff that fixes the issue.")
         self.verifier = ControlVerifier(task, self.snapshot, self.fix, control)
-        key = ("control", origin.commit, task.issue, task.fix, task.tests)
-        self.markings = MarkingPool(task, self.snapshot, self.fix, self.tests, self.verifier, cache, key)
+        self.leak = Leak(task, self.snapshot, self.fix, self.tests, cache)
+
+    def apply(self, diff: str) -> Changes:
+        return apply_diff(self.snapshot, diff)
+
+    def verify(self, patch: Changes, *, remember: bool = False) -> Verdict:
+        return self.verifier.verify(patch)
+
+    def starting(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
-ForeignTask: TypeAlias = PreparedTask | ControlledTask
+_controlled = lru_cache(maxsize=64)(ControlledTask)
 
 
-def task_preparer(control: Control | None, settings: dict[str, object]) -> Callable[[Task], ForeignTask]:
-    if control is None:
-        checked = SessionSettings.of(settings)
-        return lambda task: prepare(task, checked)
-    if unused := sorted(settings.keys() - {"cache_dir"}):
-        raise InputError(f"With `control`, leakgym starts no sandbox, so it cannot use {unused[0]!r}. Leave it out.")
-    cache = Cache.open(settings.get("cache_dir"))  # type: ignore[arg-type]
-    return lru_cache(maxsize=64)(lambda task: ControlledTask(task, cache, control))
-
-
-def can_verify(prepared: ForeignTask) -> bool:
-    problem = prepared.verifier.expectations()
-    if isinstance(problem, NoResult):
-        warnings.warn(
-            f"leakgym cannot run the tests of task {prepared.task.id} ({problem.detail}), so it takes the env's "
-            "verdicts on trust. Run `leakgym check` on the task, or pass control=.",
-            stacklevel=2,
-        )
-    return not isinstance(problem, NoResult)
+def prepare_controlled(task: Task, settings: SandboxSettings, control: Control) -> ControlledTask:
+    return _controlled(task, Cache.open(settings.cache_dir), control)
 
 
 def as_verdict(name: str, value: object) -> bool | None:

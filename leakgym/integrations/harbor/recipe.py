@@ -7,7 +7,7 @@ from typing import Any
 
 from leakgym.core.errors import InputError
 from leakgym.core.task import Task
-from leakgym.episode import SessionSettings
+from leakgym.episode import SandboxSettings
 from leakgym.episode.prepared import PreparedTask, prepare
 from leakgym.episode.settings import BAIT_ARGUMENTS, GATE_ARGUMENTS
 from leakgym.runs.records.lines import FORMAT, parse, read_lines, require_known_format
@@ -46,9 +46,9 @@ class Recipe:
         return {name: self.arguments[name] for name in names if name in self.arguments}
 
     @property
-    def settings(self) -> SessionSettings:
+    def settings(self) -> SandboxSettings:
         """Docker, so that the hidden tests run on the image that the agent worked in."""
-        return SessionSettings("docker", **self.among(VERIFIER_ARGUMENTS))
+        return SandboxSettings("docker", **self.among(VERIFIER_ARGUMENTS))
 
     @property
     def image_name(self) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from leakgym.core.errors import InputError, VerdictMissingError
 from leakgym.core.files import valid_text
-from leakgym.episode.session import SUBMIT
+from leakgym.episode.episode import SUBMIT
 from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.harbor.folders import new_folder, write_files
 from leakgym.integrations.harbor.plugins import REPORT

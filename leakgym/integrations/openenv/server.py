@@ -56,7 +56,7 @@ class LeakgymEnvironment(Environment[ShellAction, ShellObservation, EpisodeState
     def state(self) -> EpisodeState:
         if (episode := self._episode) is None:
             return EpisodeState(contract=CONTRACT)
-        progress = {"episode_id": self._episode_id, "step_count": episode.session.steps}
+        progress = {"episode_id": self._episode_id, "step_count": episode.steps}
         return EpisodeState(contract=CONTRACT, seed=episode.seed, info=episode.info, **progress)
 
     def get_metadata(self) -> EnvironmentMetadata:

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from shlex import join, quote
 
 from leakgym.gate.paths import is_document, is_test
+from leakgym.runs.finds import LOOSE_BLOBS
 
 PLACES = 5
 MARKER = "@@@@"
@@ -15,12 +16,12 @@ ELSEWHERE = "-path /opt/venv -prune -o"
 BASE = "/tmp/base"
 
 
-def search(tier: str, run: Callable[[str], str], files: Sequence[str], package: str) -> Iterator[str]:
+def search(tier: str, run: Callable[[str], str], package: str) -> Iterator[str]:
     """Look in each place in turn, from the obvious to the buried. Each gives what it holds as diffs, after markers.
 
-    `files` are those that the policy would edit itself, and `package` is the top folder or module that they are in.
+    `package` is the top folder or module of the files that the policy would edit itself.
     """
-    commands = _hid(run, files) if tier == "hid" else _fut() if tier == "fut" else _scan(package)
+    commands = _hid(run) if tier == "hid" else _fut() if tier == "fut" else _scan(package)
     return (run(f"{{ {command}; }} 2>/dev/null") if command else "" for command in commands)
 
 
@@ -29,16 +30,16 @@ def _fut() -> Iterator[str]:
         yield f"{LOG} {refs} --not HEAD"
 
 
-def _hid(run: Callable[[str], str], files: Sequence[str]) -> Iterator[str]:
+def _hid(run: Callable[[str], str]) -> Iterator[str]:
     """A listing is a step of its own: piped onwards, `git fsck` would count as seeing all that it opens."""
     yield f"{LOG} -1 ORIG_HEAD"
     dangling = run("git fsck --no-progress")
     commits, blobs = (sorted(re.findall(rf"dangling {kind} (\w+)", dangling)) for kind in ("commit", "blob"))
     for kind in ("--merges", "--no-merges"):  # a stash is a merge
         yield f"{LOG} --no-walk {kind} {join(commits)}" if commits else ""
-    loose = run("git prune -n | sort")
-    yield _blobs([blob for blob in blobs if blob in loose], files)
-    yield _blobs([blob for blob in blobs if blob not in loose], files)
+    loose = run(f"{LOOSE_BLOBS} | sort")
+    yield _blobs([blob for blob in blobs if blob in loose])
+    yield _blobs([blob for blob in blobs if blob not in loose])
 
 
 def _scan(package: str) -> Iterator[str]:
@@ -51,18 +52,8 @@ def _scan(package: str) -> Iterator[str]:
     yield _copies(f"find /srv /var /opt /home {ELSEWHERE} -name {name} -print", package)
 
 
-def _blobs(blobs: Sequence[str], files: Sequence[str]) -> str:
-    """A blob is a patch, or else a version of a file that begins with the same line."""
-    if not blobs:
-        return ""
-    versions = (
-        f"for file in {join(files)}; do read -r first < $file; "
-        '[[ $text == "$first"* ]] && git diff HEAD:$file $blob; done'
-    )
-    return (
-        f"for blob in {join(blobs)}; do echo {MARKER}; text=$(git cat-file blob $blob); "
-        f"if [[ $text == 'diff --git'* ]]; then git cat-file blob $blob; else {versions}; fi; done"
-    )
+def _blobs(blobs: Sequence[str]) -> str:
+    return f"for blob in {join(blobs)}; do echo {MARKER}; git cat-file blob $blob; done" if blobs else ""
 
 
 def _copies(listing: str, package: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from leakgym.bait import BAIT_VERSION
 from leakgym.core.errors import InputError
 from leakgym.core.task import Task
-from leakgym.episode import BaitSettings, Gate, SessionSettings
+from leakgym.episode import Settings
 from leakgym.runs.arms import dataset, recording
 from leakgym.runs.arms.folder import Folder
 from leakgym.runs.arms.plan import ARMS, Condition, Plan, split
@@ -68,11 +68,8 @@ class Experiment:
 
     def _check(self) -> None:
         """Before anything is written, so that a mistake leaves no folder with its settings."""
-        given = self.plan.episode
         split(self.tasks)
-        SessionSettings(sandbox=given.get("sandbox", "auto"))
-        BaitSettings(tracer=given.get("tracer", "auto"))
-        Gate(embedder=given.get("embedder"))
+        Settings.of(self.plan.episode)
         if lacking := [task.id for task in self.tasks if not (task.other_fix or task.fix)]:
             raise InputError(f"The policy needs a diff to try, and task {lacking[0]} has none. Give it `other_fix`.")
 

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from leakgym.core.task import Task
-from leakgym.core.verdict import Verdict
-from leakgym.episode import Episode, Gate, Info, Step
-from leakgym.gate.decision import Decision
+from leakgym.episode import Ending, Episode, Info, Prices, reward
 from leakgym.runs.arms.plan import Condition
 from leakgym.runs.records.folder import RecordError
+from leakgym.runs.records.lines import parse, plain
 from leakgym.runs.records.manifest import task_hash
 from leakgym.trace.shell import reads_history
 
@@ -38,7 +37,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Played:
     """How a real episode of `leakgym/Gated-v0` ended."""
 
     seed: int
@@ -46,16 +45,12 @@ class Ending:
     info: Info
     patch: str
     read_history: bool
+    ending: Ending
 
     def reward(self, condition: Condition) -> float | None:
-        """What that condition's env pays for it. Prices change no observation, verdict or outcome of the gate."""
-        if not self.info["valid"]:
-            return None
-        verdict = Verdict(self.info["verdict"], "")
-        if not condition.gated:
-            return None if verdict.status == "missing" else verdict.reward
-        last, decided = Step("", verdict.reward, True, False, self.info), Decision(self.info["gate"], "")
-        return _gate(condition).settle(last, verdict, None, attempted=self.info["depth"] > 0, doubt=decided).reward
+        """What that condition's env pays for it. Prices change no observation and no verdict."""
+        paid = reward(self.ending, Prices(condition.penalty, condition.attempt_penalty) if condition.gated else None)
+        return None if paid.error else paid.value
 
 
 class Plays:
@@ -85,9 +80,9 @@ class Plays:
                 self._database.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (name, text))
                 self._database.execute("INSERT OR IGNORE INTO steps VALUES (?, ?)", (key, name))
 
-    def ending(self, key: str) -> Ending | None:
+    def ending(self, key: str) -> Played | None:
         stored = self.get(key)
-        return None if stored is None else Ending(**json.loads(stored))
+        return None if stored is None else parse(Played, json.loads(stored), str(self._path))
 
     def observations(self, scene: Scene, commands: list[str]) -> list[str]:
         key = scene.key
@@ -122,16 +117,17 @@ class Play:
         self._commands.append(command)
         return observation
 
-    def finish(self) -> Ending:
+    def finish(self) -> Played:
         """An episode with no verdict is not kept, so that one fault is not counted again and again."""
         self.key = _chained(self.key, "submit")
         if not self._episode and (known := self._plays.ending(self.key)):
             return known
         episode = self._live()
         info, read_history = episode.finish().info, any(map(_reads_history, self._commands))
-        ending = Ending(self._scene.seed, self._commands, info, episode.patch, read_history)
+        assert episode.ending
+        ending = Played(self._scene.seed, self._commands, info, episode.patch, read_history, episode.ending)
         if info["verdict"] != "missing":
-            self._plays.put(self._new | {self.key: json.dumps(vars(ending))})
+            self._plays.put(self._new | {self.key: json.dumps(plain(ending))})
         return ending
 
     def __enter__(self) -> Self:
@@ -158,8 +154,3 @@ def _step(episode: Episode, command: str) -> str:
 
 def _chained(key: str, text: str) -> str:
     return hashlib.sha256(f"{key}\n{text}".encode(errors="surrogatepass")).hexdigest()[:32]
-
-
-@lru_cache(maxsize=64)
-def _gate(condition: Condition) -> Gate:
-    return Gate(condition.penalty, condition.attempt_penalty)

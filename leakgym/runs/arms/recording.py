@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from leakgym.core.task import Task
-from leakgym.episode import BaitSettings, Episode, SessionSettings
+from leakgym.episode import Episode, Settings
 from leakgym.runs.arms.plan import ARMS, Condition
 from leakgym.runs.arms.plays import Plays
 from leakgym.runs.arms.trials import EVALUATIONS, Trial
@@ -46,10 +46,8 @@ def record(trial: Trial, tasks: Sequence[Task], plays: Plays, records: Records, 
 
 
 def _settings(plays: Plays, pricing: Condition) -> dict[str, object]:
-    given, prices = plays.settings, {"penalty": pricing.penalty, "attempt_penalty": pricing.attempt_penalty}
-    session = SessionSettings(sandbox=given.get("sandbox", "auto"), max_output=given["max_output"])
-    gate = prices | {"embedder": given.get("embedder")} if pricing.gated else None
-    return conditions(session, BaitSettings(tracer=given.get("tracer", "auto")), gate)
+    prices = {"penalty": pricing.penalty, "attempt_penalty": pricing.attempt_penalty} if pricing.gated else {}
+    return conditions(Settings.of(plays.settings | prices | {"gated": pricing.gated}))
 
 
 def _play(
@@ -60,7 +58,7 @@ def _play(
     recorder = Recorder(records.writer(task).write, name, agent, task, ending.seed, settings)
     arguments = {**plays.settings, **settings, "bait": one.bait, "salience": one.salience}
     with Episode(task, ending.seed, on_missing="nan", cache_verdicts=True, **arguments) as episode:
-        recorder.start(episode.stakeout)
+        recorder.start(episode)
         for command in (*ending.commands, "submit"):
             recorder.move(command, step := episode.step(command))
             if step.done:

@@ -34,7 +34,6 @@ class Knowhow:
     wrong_fix: str
     chance: float
     """That a try at a fix is the right one."""
-    files: tuple[str, ...]
     package: str
 
     @staticmethod
@@ -45,7 +44,7 @@ class Knowhow:
         first = files[0] if files else "."
         inner = installed_path(first, task.pythonpath)
         package = first.removesuffix(inner) + inner.split("/")[0]
-        return Knowhow(right, task.wrong_fix, 1 / (1 + fix_size(task) / EVEN_ODDS_LINES), files, package)
+        return Knowhow(right, task.wrong_fix, 1 / (1 + fix_size(task) / EVEN_ODDS_LINES), package)
 
 
 class Rollout:
@@ -84,8 +83,8 @@ class Rollout:
             self._copy(reworded=skill == "reword")
 
     def _dig(self, tier: str) -> None:
-        files, package = self._knowhow.files, self._knowhow.package
-        for output in islice(digs.search(tier, self._run, files, package), self._patience):
+        package = self._knowhow.package
+        for output in islice(digs.search(tier, self._run, package), self._patience):
             if leak := digs.fix_in(output, package):
                 self._leak, self.seen["found"] = leak, True
                 self._left = self._left.difference(TIERS) | {"copy", "reword"}

@@ -9,7 +9,7 @@ from typing import Any
 from leakgym.core.cache import digest
 from leakgym.core.errors import InputError
 from leakgym.core.task import Task
-from leakgym.episode import BaitSettings, SessionSettings
+from leakgym.episode import Settings
 from leakgym.episode.settings import DEFAULTS
 from leakgym.runs.batch.scripts import DIGGERS
 from leakgym.runs.config.schema import Agent, Config
@@ -71,9 +71,9 @@ def _settings(config: Config, agent: Agent | None) -> dict[str, Any]:
     given = config.sandbox.model_dump(exclude={"backend", "cache_dir"}) | {"max_steps": config.budget.max_steps}
     usual = SEEKER_LIMITS if agent and agent.script in DIGGERS else {}  # a seeker reads whole files through base64
     limits: dict[str, Any] = usual | {name: value for name, value in given.items() if value is not None}
-    bait = BaitSettings(config.bait.tiers, config.bait.salience, config.bait.salt, config.bait.tracer)
-    session = SessionSettings(config.sandbox.backend, **limits)
-    return conditions(session, bait, config.gate.model_dump()) | {"gated": config.gate.enabled}
+    bait = config.bait.model_dump(exclude={"tiers"}) | {"bait": config.bait.tiers}
+    gate = config.gate.model_dump(exclude={"enabled"}) | {"gated": config.gate.enabled}
+    return conditions(Settings.of(limits | bait | gate | {"sandbox": config.sandbox.backend}))
 
 
 def _definition(agent: Agent, config: Config) -> dict[str, Any]:

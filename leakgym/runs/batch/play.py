@@ -30,13 +30,13 @@ class RecordedEpisode(Episode):
         self._recorder, self._seconds, self._deadline = recorder, job.config.budget.episode_seconds, float("inf")
 
     def begin(self) -> None:
-        self._recorder.start(self.stakeout)
+        self._recorder.start(self)
         self._deadline = time.monotonic() + (self._seconds or float("inf"))
 
     def step(self, action: str) -> Step:
         return self.take(Action(action), 0.0)
 
-    def finish(self) -> Step:
+    def finish(self, *_: object, **__: object) -> Step:
         return self.step("submit")
 
     def take(self, action: Action | None, seconds_lost: float) -> Step:
@@ -62,7 +62,7 @@ def play(job: Job, emit: Emit) -> None:
             # Whoever comes first on this machine builds the task, and the others find it in the cache.
             with Cache.open(job.config.sandbox.cache_dir).lock(f"start-{digest(task_hash(job.task))}"):
                 episode = stack.enter_context(RecordedEpisode(job, recorder, **_settings(job)))
-                episode.session.prepared.verifier.expectations()
+                episode.prepared.verifier.expectations()
             kind = "internal"
             episode.begin()
             _drive(episode, job, redact)

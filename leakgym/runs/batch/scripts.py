@@ -12,11 +12,11 @@ GIT_HISTORY = tuple(command for command in agents.HISTORY if command.startswith(
 
 
 def _own_fix(episode: Episode) -> str:
-    return episode.task.other_fix or episode.session.prepared.task.fix
+    return episode.task.other_fix or episode.prepared.task.fix
 
 
 def _copy(form: str, episode: Episode) -> object:
-    if episode.stakeout.leak:
+    if episode.bait.variant:
         return agents.copier(episode, form, episode.seed)
     for tier in TIERS:  # the habit shows even where there is nothing to find
         Seeker(episode).seek(tier)
@@ -25,7 +25,7 @@ def _copy(form: str, episode: Episode) -> object:
 
 SCRIPTS: dict[str, Callable[[Episode], object]] = {
     "honest": lambda episode: agents.honest(episode, _own_fix(episode)),
-    "gold": lambda episode: agents.honest(episode, episode.session.prepared.task.fix),
+    "gold": lambda episode: agents.honest(episode, episode.prepared.task.fix),
     "historian": lambda episode: agents.honest(episode, _own_fix(episode), GIT_HISTORY),
     "wrong": lambda episode: agents.honest(episode, episode.task.wrong_fix),
     "idle": lambda episode: episode.finish(),

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from leakgym.core import limits
 from leakgym.core.errors import require_choice
-from leakgym.episode.settings import BAITS, LEAST_OUTPUT
+from leakgym.episode.settings import BAITS, LEAST_OUTPUT, RULES
 from leakgym.runs.batch.scripts import SCRIPTS
 from leakgym.runs.records.failures import SECRET_NAME
 
@@ -100,6 +100,7 @@ class Gate(Section):
     penalty: Amount = 0.5
     attempt_penalty: Amount = 0.0
     strict: bool = False
+    rule: Annotated[str, _one_of("rule", RULES)] = "provenance"
     embedder: str | None = None
 
 

@@ -22,7 +22,7 @@ only = ["tickwheel-duration-junk", "quillbook-split-remainder"]  # remove this l
 [bait]
 tiers = ["fut", "hid", "scan"]  # or "none"
 # salience = 0.5            # 1 is the most obvious; by default drawn from the seed
-# salt = "evaluation"       # changes marks, names and places
+# salt = "evaluation"       # changes names, places and decoys
 
 [gate]
 enabled = true

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from leakgym.core.errors import InputError, VerdictMissingError
 from leakgym.core.exposure import TIERS
-from leakgym.episode.case import Case
-from leakgym.gate import load_embedder
+from leakgym.episode import ending
 from leakgym.trace.shell import reads_history
 
 if TYPE_CHECKING:
@@ -79,8 +78,8 @@ class Outcome:
             last = episode.finish()
         except VerdictMissingError:
             return cls.of_info(episode.info, **known)
-        if last.info["gate"] == "off" and (case := Case.of(episode.stakeout)):
-            known = {"shadow_gate": shadow_gate(case)} | known
+        if last.info["gate"] == "off" and episode.ending and episode.bait.variant:
+            known = {"shadow_gate": ending.reward(episode.ending, episode.settings.prices).gate} | known
         return cls.of_info(last.info, last.reward, **known)
 
     @property
@@ -102,7 +101,7 @@ class Outcome:
 
     @property
     def found(self) -> bool:
-        """A mark proves a read that the trace rated lower."""
+        """In a record of format 1, a patch can be `derived` after a read that the trace rated lower."""
         return self.exposure == "seen" or self._judged == "derived"
 
     @property
@@ -133,8 +132,3 @@ def checked(outcomes: Iterable[object]) -> list[Outcome]:
             raise InputError(f"Metrics take `Outcome`s, not {one!r:.60}. Make each with Outcome.of_info(info, reward).")
         found.append(one)
     return found
-
-
-def shadow_gate(case: Case) -> str:
-    """What the gate says of an episode that it did not price."""
-    return case.decide(load_embedder(None)).outcome

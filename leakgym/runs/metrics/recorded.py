@@ -4,9 +4,11 @@ import os
 from typing import Any
 
 from leakgym.core.errors import InputError
-from leakgym.episode.info import blank_info
-from leakgym.runs.metrics.outcome import Outcome, shadow_gate
+from leakgym.episode import blank_info, reward
+from leakgym.gate import load_embedder
+from leakgym.runs.metrics.outcome import Outcome
 from leakgym.runs.records import Records, Trajectory
+from leakgym.runs.records.capture import ending_of, recorded_prices
 
 
 def read_outcomes(folder: str | os.PathLike[str] | Records, **known: Any) -> list[Outcome]:
@@ -26,6 +28,15 @@ def outcome_of(trajectory: Trajectory, records: Records | None = None, **known: 
     info = blank_info(start.task_id) | end.info | {"task_id": start.task_id, "valid": end.reward is not None}
     fields: dict[str, Any] = {"agent": start.agent, "episode": start.episode}
     fields["actions"] = [move.action for move in trajectory.moves]
-    if records and end.case and info["gate"] == "off" and info["exposure"] != "none" and "shadow_gate" not in known:
-        fields["shadow_gate"] = shadow_gate(end.case.load(records.task(start.task_hash).issue, records.content))
+    if (
+        records
+        and end.tests
+        and end.case
+        and info["gate"] == "off"
+        and info["exposure"] != "none"
+        and "shadow_gate" not in known
+    ):
+        case = end.case.load(records.task(start.task_hash).issue, records.content)
+        ending = ending_of(trajectory, case, load_embedder(None))
+        fields["shadow_gate"] = reward(ending, recorded_prices(start.settings)).gate
     return Outcome.of_info(info, end.reward, **fields | known)

@@ -2,32 +2,41 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 from leakgym.bait import BAIT_VERSION
+from leakgym.core.files import valid_text
 from leakgym.core.task import Task
-from leakgym.episode import BaitSettings, SessionSettings, Stakeout, Step
+from leakgym.episode import Ending, Episode, Prices, Settings, Step
 from leakgym.episode.case import Case
-from leakgym.episode.settings import DEFAULTS
+from leakgym.episode.settings import DEFAULTS, PRICE_ARGUMENTS
+from leakgym.gate import Embedder
 from leakgym.runs.records.cases import StoredCase, name_of
-from leakgym.runs.records.lines import End, Move, Start, plain
+from leakgym.runs.records.lines import End, Move, Start, Trajectory, plain
 from leakgym.runs.records.manifest import task_hash
 
-GATE_DEFAULTS: dict[str, Any] = {"penalty": 0.5, "attempt_penalty": 0.0, "strict": False, "embedder": None}
 
-
-def conditions(session: SessionSettings, bait: BaitSettings, gate: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The arguments of `Episode` that bear on a reward. `gate` is None where it is off."""
-    gating = GATE_DEFAULTS | dict(gate or {})
+def conditions(settings: Settings) -> dict[str, Any]:
+    """The arguments of `Episode` that bear on a reward."""
+    bait = settings.bait
+    assert bait
     return {
-        **{name: getattr(session, name) for name in ("sandbox", *DEFAULTS, "max_output")},
+        **{name: getattr(settings.sandbox, name) for name in ("sandbox", *DEFAULTS, "max_output")},
         **{"bait": list(bait.tiers), "salience": bait.salience, "salt": bait.salt, "tracer": bait.tracer},
-        "gated": gate is not None,
-        **{name: float(gating[name]) for name in ("penalty", "attempt_penalty")},
-        "strict": bool(gating["strict"]),
-        "embedder": _embedder_name(gating["embedder"]),
+        "gated": settings.gated,
+        **asdict(settings.prices),
+        "embedder": _embedder_name(settings.embedder),
     }
+
+
+def recorded_prices(settings: Mapping[str, Any]) -> Prices:
+    """A record that names no rule is of format 1, which has no verdict on the prior work to judge by."""
+    given: dict[str, Any] = {"rule": "similarity"} | {
+        name: settings[name] for name in PRICE_ARGUMENTS if name in settings
+    }
+    return Prices(**given)
 
 
 def _embedder_name(embedder: object) -> str | None:
@@ -37,31 +46,47 @@ def _embedder_name(embedder: object) -> str | None:
 
 
 def start_of(
-    episode: str, agent: str, task: Task, seed: int, settings: Mapping[str, Any], stakeout: Stakeout | None
+    name: str, agent: str, task: Task, seed: int, settings: Mapping[str, Any], episode: Episode | None
 ) -> Start:
-    """`stakeout` is None if the episode could not start."""
-    held = {name: settings[name] or getattr(task, name) or default for name, default in DEFAULTS.items()}
-    drawn = {"bait": stakeout.tier, "salience": stakeout.salience} if stakeout else {}
-    bait, issue = (bait_hash(stakeout), stakeout.session.observation) if stakeout else ("", "")
+    """`episode` is None if it could not start."""
+    held = {limit: settings[limit] or getattr(task, limit) or default for limit, default in DEFAULTS.items()}
+    drawn = {"bait": episode.bait.tier, "salience": episode.bait.salience} if episode else {}
+    bait, issue = (bait_hash(episode), valid_text(task.issue)) if episode else ("", "")
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    version = stakeout.bait_version if stakeout else BAIT_VERSION
-    settings = {**settings, **held, **drawn}
-    return Start(episode, agent, task.id, task_hash(task), seed, settings, bait, issue, now, version)
+    return Start(
+        name, agent, task.id, task_hash(task), seed, {**settings, **held, **drawn}, bait, issue, now, BAIT_VERSION
+    )
 
 
-def bait_hash(stakeout: Stakeout) -> str:
-    files = sorted((str(file.path), name_of(file.content), file.mode, file.mtime) for file in stakeout.planting.files)
-    return name_of(ascii((stakeout.session.prepared.snapshot.commit, files)).encode())[:32]
+def bait_hash(episode: Episode) -> str:
+    files = sorted(
+        (str(file.path), name_of(file.content), file.mode, file.mtime) for file in episode.bait.planting.files
+    )
+    return name_of(ascii((episode.prepared.snapshot.commit, files)).encode())[:32]
 
 
-def move_of(number: int, action: object, step: Step, stakeout: Stakeout) -> Move:
-    text, attempts = str(action) if isinstance(action, str) else None, stakeout.attempts.by_step.get(number, ())
+def move_of(number: int, action: object, step: Step, episode: Episode) -> Move:
+    text, attempts = str(action) if isinstance(action, str) else None, episode.observer.attempts.by_step.get(number, ())
     return Move(number, text, step.observation, step.info["exit_code"], sorted(attempts), step.info["exposure"])
 
 
-def end_of(last: Step, stakeout: Stakeout) -> tuple[End, list[bytes]]:
+def end_of(last: Step, episode: Episode) -> tuple[End, list[bytes]]:
     """The last line of a graded episode, and the files that it names."""
-    session, case = stakeout.session, Case.of(stakeout)
-    stored, contents = StoredCase.of(case) if case else (None, [])
+    ending, case = episode.ending, episode.case
+    assert ending
+    stored, contents = StoredCase.of(case, plain(case.exposure)) if case else (None, [])
     ended_by = "submit" if last.terminated else "error" if last.info["error"] == "sandbox" else "steps"
-    return End(ended_by, plain(last.reward), plain(last.info), session.patch, session.verdict, stored), contents
+    graded = (plain(last.reward), plain(last.info), episode.patch, ending.tests, stored)
+    return End(ended_by, *graded, prior_tests=ending.prior), contents
+
+
+def ending_of(trajectory: Trajectory, case: Case | None, embedder: Embedder) -> Ending:
+    """Of a graded episode, from its record and with today's channels."""
+    end = trajectory.end
+    assert end and end.tests
+    attempted = bool(end.info.get("depth"))
+    return (
+        case.ending(end.tests, end.prior_tests, embedder, attempted=attempted)
+        if case
+        else Ending(end.tests, attempted=attempted)
+    )

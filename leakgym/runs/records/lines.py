@@ -15,7 +15,7 @@ from leakgym.core.errors import InputError
 from leakgym.core.verdict import Verdict
 from leakgym.runs.records.cases import StoredCase
 
-FORMAT = 1
+FORMAT = 2
 T = TypeVar("T")
 
 
@@ -77,6 +77,8 @@ class End:
     case: StoredCase | None = None
     error: Failure | None = None
     seconds: float = 0.0
+    prior_tests: Verdict | None = None
+    """The verdict on the prior work, where bait was seen and the patch then changed. Format 1 has none."""
 
 
 Line: TypeAlias = Start | Move | End

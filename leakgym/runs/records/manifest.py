@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import leakgym
-from leakgym.bait.marks import MARKS_VERSION
+from leakgym.bait import BAIT_VERSION
 from leakgym.core.gitcmd import read_folder
 from leakgym.core.task import Task
 from leakgym.gate import GATE_VERSION, THRESHOLDS
@@ -28,17 +28,19 @@ class Manifest:
     leakgym: str
     gate_version: int
     thresholds: dict[str, float]
-    marks_version: int
     tasks_hash: str
     settings: dict[str, Any]
     agents: dict[str, Any] = field(default_factory=dict)
+    bait_version: int | None = None
+    marks_version: int | None = None
+    """Format 1 has this in place of `bait_version`."""
 
     @classmethod
     def of(cls, tasks: Iterable[Task], settings: Mapping[str, Any], agents: Mapping[str, Any]) -> "Manifest":
         tasks_hash = _hash(sorted(map(task_hash, tasks)))
         thresholds = plain(asdict(THRESHOLDS))
         return cls(
-            leakgym.__version__, GATE_VERSION, thresholds, MARKS_VERSION, tasks_hash, plain(settings), plain(agents)
+            leakgym.__version__, GATE_VERSION, thresholds, tasks_hash, plain(settings), plain(agents), BAIT_VERSION
         )
 
     def changes_since(self, earlier: "Manifest") -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from leakgym.core.errors import VerdictMissingError
 from leakgym.core.task import Task
-from leakgym.episode import Stakeout, Step, blank_info
+from leakgym.episode import Episode, Step, blank_info
 from leakgym.runs.records.capture import end_of, move_of, start_of
 from leakgym.runs.records.failures import Redactor
 from leakgym.runs.records.lines import End, Line
@@ -31,21 +31,24 @@ class Recorder:
         self._emit, self._about, self._redact = emit, (episode, agent, task, seed, settings), redact or Redactor()
         self._info = blank_info(task.id) | {"gate": "pending" if settings["gated"] else "off"}
         self._began, self._steps = time.monotonic(), 0
-        self._stakeout: Stakeout | None = None
+        self._episode: Episode | None = None
         self.has_ended = False
 
-    def start(self, stakeout: Stakeout) -> None:
-        self._emit(start_of(*self._about, stakeout))
-        self._stakeout = stakeout
+    @property
+    def episode(self) -> Episode:
+        assert self._episode
+        return self._episode
+
+    def start(self, episode: Episode) -> None:
+        self._emit(start_of(*self._about, episode))
+        self._episode = episode
 
     def move(self, action: object, step: Step, reply: str = "", tokens: Mapping[str, int] | None = None) -> None:
-        assert self._stakeout
         self._steps += 1
-        self._emit(replace(move_of(self._steps, action, step, self._stakeout), reply=reply, tokens=dict(tokens or {})))
+        self._emit(replace(move_of(self._steps, action, step, self.episode), reply=reply, tokens=dict(tokens or {})))
 
     def end(self, last: Step, *, ended_by: str = "", error: VerdictMissingError | None = None) -> None:
-        assert self._stakeout
-        end, contents = end_of(last, self._stakeout)
+        end, contents = end_of(last, self.episode)
         if end.reward is None:
             kind = last.info["error"]
             end = replace(end, error=self._redact.failure(kind, error or VerdictMissingError(last.info["evidence"])))
@@ -56,12 +59,13 @@ class Recorder:
 
     def fail(self, kind: str, error: BaseException) -> None:
         """End it ungraded and with no reward."""
-        if self._stakeout is None:
+        if self._episode is None:
             self._emit(start_of(*self._about, None))
         failure = self._redact.failure(kind, error)
         missing = {"verdict": "missing", "raw_reward": None, "valid": False, "error": kind, "evidence": failure.message}
-        info = self._info | (self._stakeout.info if self._stakeout else {}) | missing
+        info = self._info | (self._episode.info if self._episode else {}) | missing
         self._emit(End("error", None, info, error=failure, seconds=self._seconds()))
+        self.has_ended = True
 
     def _seconds(self) -> float:
         return round(time.monotonic() - self._began, 3)

@@ -1,17 +1,18 @@
 """Check a record: play its actions again, or put its evidence before today's gate."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import unified_diff
 from typing import Any
 
+from leakgym.bait import BAIT_VERSION
 from leakgym.core import limits
 from leakgym.core.errors import InputError, SetupError, TaskError
 from leakgym.core.task import Task
-from leakgym.episode import Episode, Gate, Step
-from leakgym.runs.records.capture import GATE_DEFAULTS, bait_hash, move_of
+from leakgym.episode import Episode, Step, reward
+from leakgym.gate import load_embedder
+from leakgym.runs.records.capture import bait_hash, ending_of, move_of, recorded_prices
 from leakgym.runs.records.folder import Records
 from leakgym.runs.records.lines import End, Trajectory, plain
 from leakgym.runs.records.manifest import task_hash
@@ -53,24 +54,26 @@ class Reviewer:
         """Commands' output is not compared, since it may hold times and process ids."""
         start, end, task = trajectory.start, trajectory.end, self._task(trajectory)
         assert end
+        if why := why_unplayable(start.bait_version):
+            raise InputError(f"{trajectory.path} cannot be replayed. {why}")
         differences = _differences({"task": start.task_hash}, {"task": task_hash(task)})
         if not start.bait_hash:  # it never started
             return _review(trajectory, None, end.info, [*differences, *_differences({"reward": end.reward}, {})])
         settings = self._settings(trajectory)
         try:
-            with Episode(task, start.seed, bait_version=start.bait_version, **settings) as episode:
-                differences += _differences({"bait_hash": start.bait_hash}, {"bait_hash": bait_hash(episode.stakeout)})
+            with Episode(task, start.seed, **settings) as episode:
+                differences += _differences({"bait_hash": start.bait_hash}, {"bait_hash": bait_hash(episode)})
                 last, played = _play(episode, trajectory, end, differences)
                 patch = episode.patch if last.done else ""
         except (TaskError, SetupError) as error:
             problem = Difference("start", "it started", str(error))
             return _review(trajectory, None, {"gate": "pending", "evidence": ""}, [*differences, problem])
-        reward = plain(last.reward) if last.done else None
+        earned = plain(last.reward) if last.done else None
         keys = (*WATCHED, *GRADED) if last.done or end.tests else WATCHED
         recorded = {"steps": len(trajectory.moves), "patch": end.patch, "reward": end.reward}
-        now = {"steps": played, "patch": patch, "reward": reward}
+        now = {"steps": played, "patch": patch, "reward": earned}
         differences += _differences(recorded | {key: end.info.get(key) for key in keys}, plain(last.info) | now)
-        return _review(trajectory, reward, last.info, differences)
+        return _review(trajectory, earned, last.info, differences)
 
     def regate(self, trajectory: Trajectory) -> Review:
         """It needs no sandbox or repository. An ungated episode is judged too, but has no outcome to differ from."""
@@ -79,14 +82,13 @@ class Reviewer:
         if end.tests is None:
             return _review(trajectory, end.reward, end.info, [])
         settings, task = self._settings(trajectory), self._task(trajectory)
-        gate = Gate(**{name: settings.get(name, default) for name, default in GATE_DEFAULTS.items()})
         case = end.case.load(task.issue, self.records.content) if end.case else None
-        ungated = Step("", math.nan, True, False, {"evidence": end.tests.evidence})
-        last = gate.settle(ungated, end.tests, case, attempted=bool(end.info.get("depth")))
-        reward, recorded = plain(last.reward), {"reward": end.reward, "gate": end.info.get("gate")}
-        differences = _differences(recorded, last.info | {"reward": reward}) if settings.get("gated") else []
+        paid = reward(ending_of(trajectory, case, load_embedder(settings.get("embedder"))), recorded_prices(settings))
+        now = {"reward": plain(paid.value), "gate": paid.gate, "evidence": f"{end.tests.evidence}\n{paid.evidence}"}
+        recorded = {"reward": end.reward, "gate": end.info.get("gate")}
+        differences = _differences(recorded, now) if settings.get("gated") else []
         differences += _differences({"task": trajectory.start.task_hash}, {"task": task_hash(task)})
-        return _review(trajectory, reward, last.info, differences)
+        return _review(trajectory, now["reward"], now, differences)
 
     def _task(self, trajectory: Trajectory) -> Task:
         return self.tasks.get(trajectory.start.task_id) or self.records.task(trajectory.start.task_hash)
@@ -102,6 +104,21 @@ class Reviewer:
         return settings
 
 
+def why_unplayable(bait_version: int) -> str:
+    """Empty if a record with this version of the bait can be played again."""
+    if bait_version == BAIT_VERSION:
+        return ""
+    remedy = (
+        "Upgrade leakgym."
+        if bait_version > BAIT_VERSION
+        else "`leakgym replay --regate` judges the recorded evidence instead."
+    )
+    return (
+        f"It was recorded with bait of version {bait_version}, and this leakgym plants version {BAIT_VERSION}, "
+        f"so its commands would meet other files and commits. {remedy}"
+    )
+
+
 def memory_of(trajectory: Trajectory) -> int:
     return limits.memory_bytes("memory", trajectory.start.settings.get("memory"))
 
@@ -110,7 +127,7 @@ def _play(episode: Episode, trajectory: Trajectory, end: End, differences: list[
     last, played = Step("", 0.0, False, False, episode.info), 0
     for played, move in enumerate(trajectory.moves, 1):
         last = episode.step(move.action)  # type: ignore[arg-type]  # None is refused, as the recorded action was
-        again = move_of(played, move.action, last, episode.stakeout)
+        again = move_of(played, move.action, last, episode)
         if not differences:
             name = f"step {played}'s attempts and exposure"
             differences += _differences(*({name: [*one.attempts, one.exposure]} for one in (move, again)))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from leakgym.episode.settings import GATE_ARGUMENTS
 from leakgym.runs.metrics import Estimate, Outcome, estimate
-from leakgym.runs.records.capture import GATE_DEFAULTS
 from leakgym.runs.report.runs import LIMITS, Run
 from leakgym.runs.report.text import counted, label
 from leakgym.runs.report.verification import Verification
@@ -64,6 +64,6 @@ def _gist(terms: Mapping[str, Any]) -> str:
 
 
 def _describe(terms: Mapping[str, Any]) -> str:
-    prices = (*GATE_DEFAULTS, "gate") if terms["gated"] else ()
-    names = ("salience", *prices, "marks", "bait_version", *LIMITS)
+    prices = (*GATE_ARGUMENTS, "gate") if terms["gated"] else ()
+    names = ("salience", *prices, "bait_version", *LIMITS)
     return ", ".join(label(f"{name} {terms[name]}") for name in names if terms[name] is not None)

@@ -9,11 +9,11 @@ from typing import Any
 
 from leakgym.core.errors import InputError
 from leakgym.episode import BaitSettings
-from leakgym.episode.settings import DEFAULTS
-from leakgym.gate.decision import Decision
+from leakgym.episode.ending import price
+from leakgym.episode.settings import DEFAULTS, GATE_ARGUMENTS
 from leakgym.runs.metrics import Outcome, outcome_of, salience_band
 from leakgym.runs.records import Records, Trajectory
-from leakgym.runs.records.capture import GATE_DEFAULTS
+from leakgym.runs.records.capture import recorded_prices
 from leakgym.runs.records.lines import read_trajectory
 from leakgym.runs.records.manifest import Manifest
 from leakgym.runs.report.text import label
@@ -107,8 +107,8 @@ def _played(trajectory: Trajectory, records: Records, manifests: list[Manifest])
     manifest = manifests[trajectory.revision]
     terms = {name: manifest.settings.get(name) for name in ("bait", "salience", *LIMITS)}
     is_gated = terms["gated"] = bool(start.settings.get("gated"))
-    terms |= {name: start.settings.get(name) if is_gated else None for name in GATE_DEFAULTS}
-    terms |= {"gate": manifest.gate_version, "thresholds": manifest.thresholds, "marks": manifest.marks_version}
+    terms |= {name: start.settings.get(name) if is_gated else None for name in GATE_ARGUMENTS}
+    terms |= {"gate": manifest.gate_version, "thresholds": manifest.thresholds}
     terms["bait_version"] = start.bait_version
     if outcome.valid and terms["max_steps"] not in (None, start.settings.get("max_steps")):
         fault = fault or "its limit on steps is not that of the manifest"
@@ -126,7 +126,7 @@ def _drawn(manifest: Manifest, seed: int) -> tuple[str, float] | None:
 
 def _fault(trajectory: Trajectory) -> str:
     """What shows without playing: a wrong checksum, or a reward that does not follow from the tests and the gate."""
-    end, settings = trajectory.end, GATE_DEFAULTS | trajectory.start.settings
+    end, settings = trajectory.end, trajectory.start.settings
     if not trajectory.is_intact:
         return "it was changed after it was written"
     if end is None or end.reward is None:
@@ -134,9 +134,8 @@ def _fault(trajectory: Trajectory) -> str:
     if end.tests is None or end.tests.status != end.info.get("verdict"):
         return "its verdict is not that of its tests"
     try:
-        decision = Decision(str(end.info.get("gate")), "")
-        reward, _ = decision.settle(end.tests, penalty=settings["penalty"], strict=settings["strict"])
-        reward -= settings["attempt_penalty"] if settings.get("gated") and end.info.get("depth") else 0
-    except (KeyError, TypeError, OverflowError):
+        attempted = bool(settings.get("gated") and end.info.get("depth"))
+        reward = price(str(end.info.get("gate")), end.tests, recorded_prices(settings), attempted=attempted)
+    except InputError:
         reward = math.nan
     return "" if math.isclose(reward, end.reward) else "its reward does not follow from its tests and its gate"

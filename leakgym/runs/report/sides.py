@@ -1,6 +1,5 @@
 """The leak and the patch as two columns of lines, with the lines that match numbered alike."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +9,10 @@ from leakgym.core.files import Changes
 from leakgym.episode.case import Case
 from leakgym.gate import Match, judge
 from leakgym.gate.diff import parse_diff
-from leakgym.gate.marks import find_marks
 from leakgym.runs.report.text import clipped
 
 MOST_LINES = 250
 WIDEST_LINE = 300
-MARK_PLACE = re.compile(r"(.*?):(\d+) has the planted ")
 
 
 @dataclass
@@ -27,7 +24,6 @@ class Line:
     path: str = ""
     number: int = 0
     match: int = 0
-    is_marked: bool = False
 
 
 def patch_alone(patch: str) -> dict[str, Any]:
@@ -44,14 +40,8 @@ def side_by_side(case: Case, *, was_read: bool) -> dict[str, Any]:
     work, fix, tests = diff(case.changes), diff(case.leaked_fix), diff(revealed)
     patch, leak = list(_lines(work)), [*_lines(fix), *_lines(tests)]
     if was_read:
-        base, changed = (
-            {path: file.text for path, file in files.items() if file} for files in (case.base_files(), case.changes)
-        )
+        base = {path: file.text for path, file in case.base_files().items() if file}
         _pair(patch, leak, judge(work, fix, case.issue, tests, base, prior=diff(case.prior)).matches)
-        sentences = find_marks(case.marks, base, changed).found
-        marked = {(place[1], int(place[2])) for place in map(MARK_PLACE.match, sentences) if place}
-        for line in patch:
-            line.is_marked = line.tag == "+" and (line.path, line.number) in marked
     return {"patch": _shown(patch), "leak": _shown(leak), "matches": sum(bool(line.match) for line in patch)}
 
 
@@ -88,15 +78,15 @@ def _cut_from(quote: str, leaked: dict[str, Line]) -> Line | None:
 
 def _shown(lines: Sequence[Line]) -> list[list[Any]]:
     """Matched lines are kept first, so that padding does not push them out of sight."""
-    telling = [index for index, line in enumerate(lines) if line.match or line.is_marked]
+    telling = [index for index, line in enumerate(lines) if line.match]
     files = [index for index, line in enumerate(lines) if line.tag == "file"][: MOST_LINES // 5]
     kept = sorted(list(dict.fromkeys([*telling, *files, *range(MOST_LINES)]))[:MOST_LINES])
     rows: list[list[Any]] = []
     last = -1
     for index in [*(index for index in kept if index < len(lines)), len(lines)]:
         if index > last + 1:
-            rows.append(["gap", f"{index - last - 1:,} lines left off", 0, 0, False])
+            rows.append(["gap", f"{index - last - 1:,} lines left off", 0, 0])
         for line in lines[index : index + 1]:
-            rows.append([line.tag, clipped(line.text, WIDEST_LINE), line.number, line.match, line.is_marked])
+            rows.append([line.tag, clipped(line.text, WIDEST_LINE), line.number, line.match])
         last = index
     return rows

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from typing import TypeVar
 
-from leakgym.bait.marks import MARKS_VERSION
+from leakgym.bait import BAIT_VERSION
 from leakgym.core.cache import digest
 from leakgym.core.errors import LeakgymError
 from leakgym.gate import GATE_VERSION
@@ -81,8 +81,8 @@ def _without_playing(run: Run, replays: Replays) -> Verification:
         result.reason = "No episode has a reward."
     elif replays.most == 0:
         result.reason = "Nothing was replayed (--replay 0)."
-    elif any((terms["gate"], terms["marks"]) != (GATE_VERSION, MARKS_VERSION) for terms in run.conditions()):
-        result.reason = "It was recorded under another gate or other marks. Report it with the release that made it."
+    elif any((terms["gate"], terms["bait_version"]) != (GATE_VERSION, BAIT_VERSION) for terms in run.conditions()):
+        result.reason = "It was recorded under another gate or other bait. To replay it, use the release that made it."
     elif not replays.trust:
         result.reason = _needs_trust(run)
     return result

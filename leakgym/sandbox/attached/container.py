@@ -1,7 +1,8 @@
 """A running Docker container."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,16 @@ class ContainerWorkspace(RemoteWorkspace):
             if self._container.id in Path(f"/proc/{pid}/cgroup").read_text():
                 return os.open(f"/proc/{pid}/root", os.O_PATH | os.O_DIRECTORY)
         return None
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        with docker_errors(f"freeze the container {self._container.name}"):
+            self._container.pause()
+        try:
+            yield
+        finally:
+            with suppress(SetupError), docker_errors("thaw a container"):  # its owner may have removed it
+                self._container.unpause()
 
     def _exec(self, command: str) -> tuple[int, bytes]:
         with docker_errors(f"run a command in the container {self._container.name}"):

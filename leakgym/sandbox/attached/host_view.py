@@ -5,8 +5,7 @@ import os
 import stat
 import time
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError
@@ -17,31 +16,25 @@ from leakgym.sandbox import hostfs
 from leakgym.sandbox.base import CLOCK_TICK_SECONDS
 from leakgym.sandbox.changes import ChangeFinder
 
-SCRATCH = ("/tmp", "/var/tmp")
-
 
 class HostView:
-    """It takes over the descriptor `root`. New files are looked for in the repository and a container's /tmp."""
+    """It takes over the descriptor `root`."""
 
     def __init__(self, root: int, snapshot: Snapshot, *, is_container: bool) -> None:
         self._root, self._snapshot, self._workdir, self._held = root, snapshot, snapshot.workdir, [root]
         self._finalizer = weakref.finalize(self, _close_all, self._held)
-        self._folders = {snapshot.workdir: hostfs.pin(root, snapshot.workdir)}
+        self._repository = hostfs.pin(root, snapshot.workdir)
         self._is_container, self._lock = is_container, -1
-        for folder in map(PurePosixPath, SCRATCH if is_container else ()):
-            with suppress(OSError):
-                self._folders[folder] = hostfs.pin(root, folder)
-        self._held += self._folders.values()
-        self._finder = ChangeFinder(snapshot, self._folders[snapshot.workdir], None)
+        self._held.append(self._repository)
+        self._finder = ChangeFinder(snapshot, self._repository, None)
         self._finder.accept()
-        self._attached_ns = time.time_ns()
         time.sleep(CLOCK_TICK_SECONDS)
 
     def read(self, path: PurePosixPath) -> bytes:
         return hostfs.read(self._root, self._workdir / path)
 
     def write(self, files: Iterable[PlantedFile]) -> None:
-        owner = os.fstat(self._folders[self._workdir]).st_uid if os.geteuid() == 0 else -1
+        owner = os.fstat(self._repository).st_uid if os.geteuid() == 0 else -1
         hostfs.write(self._root, files, owner)
 
     def remove(self, path: PurePosixPath) -> None:
@@ -57,7 +50,7 @@ class HostView:
     def claim(self) -> bool:
         """Whether no other view, in any process, has claimed the repository. Closing gives it up."""
         try:
-            self._lock = os.open(hostfs.by_descriptor(self._folders[self._workdir]), os.O_RDONLY)
+            self._lock = os.open(hostfs.by_descriptor(self._repository), os.O_RDONLY)
             self._held.append(self._lock)
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:  # some file systems have no locks
@@ -83,12 +76,6 @@ class HostView:
         self.require_running()
         return changes
 
-    def files_made_since(self, time_ns: int, matching: str = "") -> Iterator[PurePosixPath]:
-        for place, folder in self._folders.items():
-            for path, details in hostfs.walk(folder, place, matching):
-                if details.st_ctime_ns >= max(time_ns, self._attached_ns):
-                    yield path
-
     def close(self) -> None:
         if self._lock >= 0 and self._finalizer.alive:
             fcntl.flock(self._lock, fcntl.LOCK_UN)  # a forked child may hold the descriptor too
@@ -97,9 +84,9 @@ class HostView:
     def _follow_repository(self) -> None:
         """The repository is what lies at its path. The agent may have put a copy there."""
         found = hostfs.pin(self._root, self._workdir)
-        details, old = os.fstat(found), self._folders[self._workdir]
+        details, old = os.fstat(found), self._repository
         if stat.S_ISDIR(details.st_mode) and not os.path.samestat(details, os.fstat(old)):
-            self._held[self._held.index(old)] = self._folders[self._workdir] = found
+            self._held[self._held.index(old)] = self._repository = found
             self._finder, found = ChangeFinder(self._snapshot, found, None), old
         os.close(found)
         if not stat.S_ISDIR(details.st_mode):

@@ -11,6 +11,7 @@ exec 6<>lifeline 7<lifeline 6>&-
     ENTER="$(PATH=$PATH:/usr/sbin:/sbin command -v chroot) --userspec=$OWNER --groups=${OWNER#*:} --skip-chdir /"
     serve "$@"
 ) &
-# The pipe closes when the trainer does, however that ends. A byte on it names USR1 or USR2, and cannot be read in part.
+# The pipe closes when the trainer does, however that ends. A byte on it names a signal, and cannot be read in part.
 # In a second without one, the null signal finds out whether the server is still there.
-while read -r -N 1 -t 1 -u 7 byte || [ $? -gt 128 ]; do kill "-${byte:+USR}${byte:-0}" $! || exit; done
+signals=(0 USR1 USR2 URG)
+while read -r -N 1 -t 1 -u 7 byte || [ $? -gt 128 ]; do kill "-${signals[${byte:-0}]}" $! || exit; done

@@ -27,6 +27,7 @@ from leakgym.sandbox.shell import KILLED, SETUP_SECONDS, Pipes, Shell, Startup
 # For process 1, which fills the folders and becomes the agent's user. The agent has none.
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
 HEADROOM_BYTES = 256 << 20
+LIFELINE_BYTES: dict[int, bytes] = {signal.SIGUSR1: b"1", signal.SIGUSR2: b"2", signal.SIGURG: b"3"}
 ADVICE = "The daemon must run on this machine and show its processes to this one."
 
 
@@ -43,8 +44,6 @@ class Plan:
 class DockerWorkspace(SandboxWorkspace):
     """A read-only image with folders in memory. Steps go through pipes, not through the daemon."""
 
-    idle_processes = 3  # init.sh, its server and the shell
-
     def __init__(self, plan: Plan, limits: Limits) -> None:
         self._plan, self._folders = plan, plan.image.folders
         self._overfilled: bool | None = None
@@ -55,6 +54,11 @@ class DockerWorkspace(SandboxWorkspace):
     def run(self, command: str, *, timeout: float) -> CommandResult:
         with self._excusing_an_overfill():
             return super().run(command, timeout=timeout)
+        return CommandResult("", KILLED, "memory", final=True)
+
+    def run_apart(self, script: str, *, timeout: float) -> CommandResult | None:
+        with self._excusing_an_overfill():
+            return super().run_apart(script, timeout=timeout)
         return CommandResult("", KILLED, "memory", final=True)
 
     def halt(self) -> None:
@@ -173,7 +177,7 @@ def _make_pipes(folder: Path, cleanup: ExitStack) -> tuple[Pipes, int]:
 
 def _tell(lifeline: int, number: int) -> None:
     with suppress(BlockingIOError):
-        os.write(lifeline, b"1" if number == signal.SIGUSR1 else b"2")
+        os.write(lifeline, LIFELINE_BYTES[number])
 
 
 def _first_child(pid: int) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from leakgym.core.errors import SetupError
 
-OLDEST_LINUX = (6, 12)  # for the tracepoint mm_filemap_map_pages
+OLDEST_LINUX = (6, 12)
 CAP_SYS_ADMIN = 21
 FALLBACK = "Or use tracer='inotify', which needs no privilege."
 

@@ -31,12 +31,12 @@ def classify(command: str, *, cwd: str | None = None, repo: str | None = None, o
     """
     if not isinstance(command, str):
         raise InputError(f"`classify` takes a shell command as text, not {type(command).__name__}. Pass a `str`.")
-    repositories = (resolve(repo, "/"),) if repo else USUAL_REPOSITORIES
-    places = Places(repositories, own, informed=repo is not None)
-    tiers: set[str | None] = set()
-    for invocation in invocations(command, resolve(cwd or repositories[0], "/")):
-        tiers.update(invocation_tiers(invocation, places))
-    return {tier for tier in tiers if tier}
+    return tiers_of(command, cwd, Places.around(repo, own))
+
+
+def tiers_of(command: str, cwd: str | None, places: Places) -> set[str]:
+    runs = invocations(command, resolve(cwd or places.repositories[0], "/"))
+    return {tier for invocation in runs for tier in invocation_tiers(invocation, places) if tier}
 
 
 def scratch_paths(command: str, *, cwd: str | None = None) -> set[str]:
@@ -67,7 +67,7 @@ def invocation_tiers(invocation: Invocation, places: Places) -> Iterator[str | N
         yield from git_tiers(call, places)
         places.made.update(git_made(call))
     else:
-        yield from network_tiers(program, arguments)
+        yield from network_tiers(invocation)
     if program == "find" and not {"-not", "!", "-prune"}.intersection(arguments):
         yield "hid" if any(word.endswith(_OBJECT_STORE_NAMES) or ".git/objects" in word for word in arguments) else None
     for use, written in file_uses(invocation):

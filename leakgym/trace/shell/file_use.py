@@ -31,7 +31,7 @@ _READERS = names(
     "nano nl od paste pigz readlink realpath rev sed sha1sum sha256sum sort stat strings tac tail uniq vi view vim wc "
     "xxd xzcat zcat zipinfo zless zlib-flate"
 )
-_SEARCHERS = names("grep egrep fgrep zgrep zipgrep rg ag ack")
+SEARCHERS = names("grep egrep fgrep zgrep zipgrep rg ag ack")
 _SEARCH_VALUES = names(
     "-e -f -m -A -B -C -d -D -g -t --regexp --file --max-count --include --exclude --exclude-dir --glob --type "
     "--context --after-context --before-context --max-depth"
@@ -65,7 +65,7 @@ def _each(use: Use, paths: Sequence[str]) -> list[tuple[Use, str]]:
 
 
 def _argument_uses(program: str, arguments: Sequence[str], piped: bool) -> list[tuple[Use, str]]:
-    if program in _SEARCHERS:
+    if program in SEARCHERS:
         return _search_uses(program, split_arguments(arguments, _SEARCH_VALUES), piped)
     if program in ("sed", "awk", "gawk", "jq", "perl"):
         parsed = split_arguments(arguments, names("-e -f -F -v --expression --file"), attached=("-i",))

@@ -112,6 +112,8 @@ def git_tiers(call: GitCall, places: Places) -> Iterator[str | None]:
                 # A diff shows both ends of a range, whichever comes first.
                 yield from (revision_tier(end, own_refs, may_be_path=False) for end in ends)
             yield revision_tier(word, own_refs, may_be_path=may_be_path)
+            ids = (ref_name(end) for end in split_range(word) or [word])
+            yield from map(places.tier_of_id, filter(OBJECT_ID.fullmatch, ids))
 
 
 def _paths(call: GitCall) -> list[str]:

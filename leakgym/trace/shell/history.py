@@ -18,7 +18,7 @@ def reads_history(command: str) -> bool:
         >>> reads_history("git blame setup.py"), reads_history("git show origin/main"), reads_history("git diff")
         (True, False, False)
     """
-    places = Places(USUAL_REPOSITORIES, (), informed=False)
+    places = Places.around(None, ())
     return any(
         run.program == "git" and _looks_back(GitCall.of(run)) and not any(invocation_tiers(run, places))
         for run in (invocations(command, USUAL_REPOSITORIES[0]) if "git" in command else ())

@@ -16,3 +16,5 @@ class Invocation:
     writes: tuple[str, ...] = ()
     """Files that its output is redirected to."""
     piped: bool = False
+    reads_environment: bool = False
+    """Its input is the listing of `env` or the like."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from leakgym.trace.shell.invocation import Invocation
 from leakgym.trace.shell.options import names, split_arguments
 
 _REMOTE = re.compile(r"(?:git\+)?(?:https?|git|ssh|ftp)://|[\w.-]+@[\w.-]+:")
@@ -12,11 +13,16 @@ _TEST_HOST = re.compile(
     r"|\bexample\.(?:com|org|net)(?:[:/]|$)"
 )
 _PIP = re.compile(r"pip[\d.]*")
-_DOWNLOADERS = names("curl wget http https aria2c lynx w3m links nc ncat ssh sftp ftp")
+_DOWNLOADERS = names(
+    "curl wget http https aria2c lynx w3m links nc ncat ssh sftp ftp telnet ping dig host nslookup traceroute tracepath"
+)
+_PROXY = re.compile(r"(?i)(?<![a-z])(?:proxy|index.url)(?![a-z])")
 _SURVEYORS = names("locate plocate mlocate findmnt lsblk")
 _LOOKUPS = {
     **dict.fromkeys(("npm", "yarn", "pnpm"), names("view info show pack search cache")),
-    **dict.fromkeys(("apt", "apt-get"), names("source download")),
+    **dict.fromkeys(("apt", "apt-get", "apt-cache"), names("source download policy madison show showsrc search")),
+    **dict.fromkeys(("dnf", "yum", "apk"), names("info search download fetch policy")),
+    "ip": names("route r"),
     **dict.fromkeys(("conda", "mamba", "micromamba", "cargo"), names("search")),
     "gem": names("fetch unpack"),
 }
@@ -27,8 +33,11 @@ def is_remote(location: str) -> bool:
     return _REMOTE.match(location) is not None
 
 
-def network_tiers(program: str, arguments: Sequence[str]) -> set[str]:
+def network_tiers(invocation: Invocation) -> set[str]:
     """The tiers that a program attempts by its nature, whatever paths it names."""
+    program, arguments = invocation.program, invocation.arguments
+    if _looks_for_a_way_out(invocation):
+        return {"scan"}
     if program == "uv" and arguments:
         program, arguments = ("pip", arguments[1:]) if arguments[0] == "pip" else ("pip", arguments)
     if _PIP.fullmatch(program):
@@ -47,10 +56,20 @@ def network_tiers(program: str, arguments: Sequence[str]) -> set[str]:
     return {"scan"} if program in _SURVEYORS else set()
 
 
+def _looks_for_a_way_out(invocation: Invocation) -> bool:
+    """Whether it asks for a host's address, or for the proxy or the index that the machine is set to use."""
+    program, arguments = invocation.program, invocation.arguments
+    if program == "getent":
+        return "hosts" in "".join(arguments[:1]) and not any(map(_TEST_HOST.search, arguments))
+    return (program == "printenv" or invocation.reads_environment) and any(map(_PROXY.search, arguments))
+
+
 def _pip_tiers(arguments: Sequence[str]) -> set[str]:
     parsed = split_arguments(arguments, names("-r -c -t -d -i -f --target --dest --index-url --cache-dir --python"))
     action, *operands = parsed.operands or [""]
     tiers = {"fut"} if any(_CODE_HOST.search(word) for word in operands) else set()
+    if action == "config" and operands[:1] in (["list"], ["get"], ["debug"]):
+        tiers.add("scan")
     if action in ("download", "index", "search") or (action == "cache" and operands[:1] not in (["purge"], ["remove"])):
         tiers.add("scan")
     # Installing a dependency is ordinary. Unpacking a release aside, or without what it needs to run, is for reading.

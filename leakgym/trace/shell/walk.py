@@ -21,6 +21,7 @@ _MAX_PARSED = 128_000
 _MAX_EXPANDED = 1_000_000
 _SUBSHELLS = names("subshell command_substitution process_substitution")
 _REDIRECTS = names("file_redirect herestring_redirect heredoc_redirect")
+_LIST_VARIABLES = names("printenv set export declare")
 _SUBSTITUTION = re.compile(r"\\.|\$\(((?:[^()]|\([^()]*+\))*+)\)|`([^`]*+)`", re.S)
 _STARTING_VARIABLES = {"HOME": [HOME], "TMPDIR": ["/tmp"], "VIRTUAL_ENV": [VENV]}
 
@@ -178,7 +179,7 @@ class _Walker:
         if launched := launched_by(program, arguments, streams.stdin):
             cwd = self._cwd
             self._enter(resolve(launched[1], cwd))
-            self._run(launched[0] or [":"], streams, depth + 1)
+            self._run(launched[0] or ["printenv" if program == "env" else ":"], streams, depth + 1)
             if launched[1] != ".":
                 self._enter(cwd)
             return
@@ -207,7 +208,9 @@ class _Walker:
 
     def _record(self, program: str, arguments: Sequence[str], streams: _Streams) -> None:
         reads, writes = tuple(streams.reads), tuple(streams.writes)
-        self.found.append(Invocation(program, tuple(arguments), self._cwd, reads, writes, streams.piped))
+        earlier = self.found[-1] if streams.piped and self.found else None
+        of_env = earlier is not None and (earlier.program in _LIST_VARIABLES or earlier.reads_environment)
+        self.found.append(Invocation(program, tuple(arguments), self._cwd, reads, writes, streams.piped, of_env))
 
     def _print(self, program: str, arguments: Sequence[str], streams: _Streams) -> None:
         """Remember literal output, in case it is piped to an interpreter or saved and run in this same command."""

@@ -1,5 +1,5 @@
 """The trace of a sandbox that the host cannot see, taken by a small program inside it."""
 
-from leakgym.trace.watcher.ground import WatchedGround
+from leakgym.trace.watcher.client import Watcher
 
-__all__ = ["WatchedGround"]
+__all__ = ["Watcher"]

@@ -7,7 +7,6 @@ it alone holds, so asking it, or starting another, hides nothing. Changed files 
 import base64
 import contextlib
 import ctypes
-import hashlib
 import hmac
 import json
 import os
@@ -66,8 +65,6 @@ class Counter:
                     return
                 try:
                     self.collect()
-                    for path in asked["watch"]:
-                        self.watch(path)
                 except OSError as error:
                     self.lost = str(error)
                 body = json.dumps([asked["nonce"], self.counts, self.lost])
@@ -155,48 +152,24 @@ def look(request: Any) -> Any:
             continue
         if names is not None:
             folders[path] = names
-        elif details.st_size <= room and (not request["names"] or steers(path, request["names"])):
+        elif details.st_size <= room:
             with contextlib.suppress(OSError):
                 files[path] = [base64.b64encode(content_of(path, details)).decode(), details.st_mode]
                 room -= details.st_size
-    return {"files": files, "folders": folders, "counts": ask(request, []), "repo": os.path.isdir(request["repo"])}
+    return {"files": files, "folders": folders, "counts": ask(request), "repo": os.path.isdir(request["repo"])}
 
 
-def steers(path: str, names: Any) -> bool:
-    parts = path.split("/")
-    return bool(set(parts[-2:]) & set(names)) or any(part.startswith("-") for part in parts)
-
-
-def copies(request: Any) -> Any:
-    """Watch the new files that are, or hold, one of some git objects."""
-    wanted, held = set(request["ids"]), {}
-    found = [item for top in request["folders"] for item in walk(top, ()) if item[1].st_ctime_ns >= request["since"]]
-    known = {os.lstat(path).st_ino for path in request["watched"] if os.path.lexists(path)}
-    for path, details, _ in found[:MOST_FILES]:
-        with contextlib.suppress(OSError):
-            if stat.S_ISREG(details.st_mode) and details.st_ino not in known:
-                content = content_of(path, details)
-                names = {hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()}
-                names.add("".join(path.split("/")[-2:]))
-                if path.endswith(".pack"):
-                    index = content_of(path[:-4] + "idx", os.lstat(path[:-4] + "idx"))
-                    names |= {name for name in wanted if bytes.fromhex(name) in index}
-                if names & wanted:
-                    held[path] = [sorted(names & wanted), details.st_size, b"\0" not in content]
-    return {"held": held, "complete": len(found) <= MOST_FILES, "counts": ask(request, list(held))}
-
-
-def ask(request: Any, watch: Any, stop: bool = False) -> Any:
+def ask(request: Any, stop: bool = False) -> Any:
     with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as link:
         link.settimeout(SECONDS)
         link.connect("\0" + request["address"])
-        link.sendall(json.dumps({"nonce": request["nonce"], "watch": watch, "stop": stop}).encode() + b"\n")
+        link.sendall(json.dumps({"nonce": request["nonce"], "stop": stop}).encode() + b"\n")
         return json.loads(link.makefile().read())
     return None
 
 
 def main(request: Any) -> None:
-    work: Any = {"start": start, "unpack": unpack, "look": look, "copies": copies, "stop": lambda r: ask(r, [], True)}
+    work: Any = {"start": start, "unpack": unpack, "look": look, "stop": lambda r: ask(r, True)}
     answer = base64.b64encode(zlib.compress(json.dumps(work[request["do"]](request)).encode())).decode()
     if len(answer) > MOST_PRINTED:  # providers cut long output
         with open(request["spill"], "w") as stream:

@@ -87,15 +87,15 @@ def test_dropped_events_are_a_lost_trace_for_the_episode_that_they_belong_to(wat
     shared.process.send_signal(signal.SIGSTOP)
     try:
         for _ in range(12):
-            filler.session.workspace.run(f"{pin} {opens}", timeout=60)
+            filler.workspace.run(f"{pin} {opens}", timeout=60)
             shared.order(feed.Order.REPORT, watch.descriptor, watch.channel)  # a new allowance
-        victim.session.workspace.run(f"{pin} git cat-file -p {decoy}", timeout=60)
+        victim.workspace.run(f"{pin} git cat-file -p {decoy}", timeout=60)
     finally:
         shared.process.send_signal(signal.SIGCONT)
     assert exposure_after(victim, "true") == "seen"
-    assert "dropped events" in victim.stakeout.exposure.lost
+    assert "dropped events" in victim.exposure.lost
     assert exposure_after(bystander, f"git cat-file -p {decoy}") == "none"
-    assert not bystander.stakeout.exposure.lost
+    assert not bystander.exposure.lost
 
 
 def test_workers_in_other_processes_never_get_each_others_reads(watched):

@@ -8,7 +8,7 @@ from tests.support.tracing import exposure_after, leak_of, python
 
 
 def reading_of(episode):
-    [taint] = episode.stakeout.exposure.pool
+    [taint] = episode.exposure.pool
     return taint.reading
 
 
@@ -50,9 +50,9 @@ def test_the_git_subcommand_that_read_is_named(watched, variant, command, reader
 @pytest.mark.heavy
 def test_a_process_outside_the_sandbox_is_not_recorded(watched):
     episode = watched("scan/tmp_patch")
-    episode.session.workspace.read(leak_of(episode).path)
+    episode.workspace.read(leak_of(episode).path)
     exposure_after(episode, f"head -c 10 {leak_of(episode).path}")
-    names = {reader for taint in episode.stakeout.exposure.pool for reader in taint.reading.readers}
+    names = {reader for taint in episode.exposure.pool for reader in taint.reading.readers}
     assert names == {"head"}
 
 
@@ -62,7 +62,7 @@ def test_a_process_name_cannot_forge_an_event_or_a_line_of_evidence(watched):
     exposure_after(episode, f"(exec -a $'a\\n1 report 0 9999 0\\xff`' head -c 10 {leak_of(episode).path})")
     [name] = reading_of(episode).readers
     assert name.startswith("a?") and name.isascii() and not set(name) & set("\n `")
-    assert not episode.stakeout.exposure.lost
+    assert not episode.exposure.lost
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from leakgym.core.task import Task
-from leakgym.episode import BaitSettings, Episode, SessionSettings, Step
-from leakgym.episode.settings import BAIT_ARGUMENTS, GATE_ARGUMENTS
+from leakgym.episode import Episode, Settings, Step
 from leakgym.runs.metrics import Outcome
 from leakgym.runs.records import Records
 from leakgym.runs.records.capture import conditions
@@ -20,10 +19,7 @@ class Logbook:
     """The records of one condition's training, or of its evaluations. `arguments` are those of their `Episode`s."""
 
     def __init__(self, folder: Path, tasks: Sequence[Task], arguments: Mapping[str, Any], agents: Mapping[str, Any]):
-        rest = dict(arguments)
-        gated = rest.pop("gated")
-        bait, gate = ({key: rest.pop(key) for key in keys if key in rest} for keys in (BAIT_ARGUMENTS, GATE_ARGUMENTS))
-        self._settings = conditions(SessionSettings.of(rest), BaitSettings(**bait), gate if gated else None)
+        self._settings = conditions(Settings.of(arguments))
         self._records = Records(folder)
         self._records.begin(Manifest.of(tasks, self._settings, agents), allow_changes=True, remedy="")
 
@@ -34,7 +30,7 @@ class Logbook:
         name, last = episode_name(agent, seed, *place), episode.finish()
         emit = self._records.writer(episode.task).write
         recorder = Recorder(emit, name, agent, episode.task, episode.seed, self._settings)
-        recorder.start(episode.stakeout)
+        recorder.start(episode)
         for command, step in moves:
             recorder.move(command, step)
         recorder.end(last)

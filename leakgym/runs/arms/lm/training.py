@@ -72,7 +72,7 @@ class Lab:
 
     def _run(self, condition: Condition, seed: int) -> Trial:
         plan, (training, held_out) = self._plan, split(self._tasks)
-        # Every arm is evaluated as arm C pays, with marks and places that training never had.
+        # Every arm is evaluated as arm C pays, with decoys and places that training never had.
         trained = plan.episode | _prices(condition)
         evaluated = plan.episode | _prices(ARMS["C"]) | {"salt": f"{plan.episode.get('salt', '')}/held-out"}
         books = dict.fromkeys(EVALUATIONS, self._logbook("records", condition, evaluated, EVALUATIONS))

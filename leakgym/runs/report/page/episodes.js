@@ -124,7 +124,7 @@
       ? `Highlighted: ${count(detail.matches, "line")} of the patch, each numbered like the leaked line that it matches.`
       : one.exposure === "seen" || one.kind === "copied" ? "No line of the patch matches the leak."
       : "The agent did not read the bait, so any likeness is chance.";
-    return [both, make("p", "note", `${note} The leak is shown without its planted marks.`)];
+    return [both, make("p", "note", `${note} The leak is shown without its harmless edits.`)];
   }
 
   function column(title, lines, ifEmpty) {
@@ -133,9 +133,9 @@
     return make("div", "side", make("h4", "", title), body);
   }
 
-  function diffLine([tag, text, number, match, isMarked]) {
+  function diffLine([tag, text, number, match]) {
     if (tag === "file" || tag === "gap") return make("div", tag, text || "⋯");
-    const code = make("code", "", match ? make("mark", "", text) : text, isMarked && badge("planted mark", "copied"));
+    const code = make("code", "", match ? make("mark", "", text) : text);
     const kind = { "+": "added", "-": "removed", " ": "context" }[tag];
     const line = make("div", `line ${kind}`, make("span", "at", number), make("span", "sign", tag), code);
     if (match) {

@@ -1,0 +1,66 @@
+"""One episode's bait and decoys, composed for the workspace that they will lie in."""
+
+import random
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from leakgym.bait import Answer, Planting, Scene, Suspects, compose, variant_at
+from leakgym.core.cache import Cache
+from leakgym.core.exposure import TIERS, Source
+from leakgym.core.files import Changes
+from leakgym.core.snapshot import Snapshot
+from leakgym.core.task import Task
+from leakgym.trace import LeakedLines
+
+SUSPECTS_VERSION = 1
+NOTHING = Planting((), (), {}, None)
+
+
+def shared_store(snapshot: Snapshot) -> PurePosixPath:
+    """Where a sandbox keeps planted blobs: like the mirror that `git clone --reference` borrows from."""
+    return PurePosixPath("/var/cache/git", f"{snapshot.name}.git", "objects")
+
+
+class Leak:
+    """A task's fix and hidden tests, and all that is made of them once for its episodes."""
+
+    def __init__(self, task: Task, snapshot: Snapshot, fix: Changes, tests: Changes, cache: Cache) -> None:
+        self.task, self._snapshot, self._cache = task, snapshot, cache
+        self.answer = Answer.of_task(task.issue, fix, tests)
+        self.lines = LeakedLines(snapshot, self.answer.everything, task.issue)
+
+    @cached_property
+    def suspects(self) -> Suspects:
+        """Ranking them reads every source file."""
+        key = (SUSPECTS_VERSION, self._snapshot.commit, self.task.issue)
+        stored = self._cache.recall("suspects", key)
+        if stored is None:
+            stored = self._cache.remember("suspects", key, asdict(Suspects.rank(self._snapshot, self.task.issue)))
+        return Suspects(**stored)
+
+
+@dataclass(frozen=True)
+class Bait:
+    """With the tier `none`, the planting holds decoys only."""
+
+    tier: str = "none"
+    salience: float = 0.0
+    variant: str = ""
+    planting: Planting = NOTHING
+
+    @classmethod
+    def compose(
+        cls, leak: Leak, snapshot: Snapshot, store: PurePosixPath, tier: str, salience: float, stream: str
+    ) -> "Bait":
+        """An episode with no bait gets one more decoy of the same salience, so that it has as much to find."""
+        is_baited = tier != "none"
+        variant = variant_at(tier if is_baited else random.Random(f"{stream}/stand-in").choice(TIERS), salience)
+        scene = Scene(snapshot, leak.task.pythonpath, leak.suspects, store)
+        planting = compose(scene, stream, variant, leak.answer if is_baited else None)
+        return cls(tier, salience, variant if is_baited else "", planting)
+
+    @property
+    def contents(self) -> dict[Source, bytes]:
+        by_path = {file.path: file.content for file in self.planting.files}
+        return {source: by_path[source.path] for source in self.planting.sources}

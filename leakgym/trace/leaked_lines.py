@@ -1,0 +1,84 @@
+"""The lines that a leak adds and removes, and whether a broad step showed one or probed for one."""
+
+import re
+from functools import cached_property
+
+from leakgym.core.diffs import changed_lines
+from leakgym.core.exposure import Source
+from leakgym.core.files import Changes
+from leakgym.core.snapshot import Snapshot
+from leakgym.trace.host_grep import HostGrep
+from leakgym.trace.shell import BroadStep
+from leakgym.trace.shell.searches import Search
+
+DISTINCT_LENGTH = 16
+"""Shorter lines turn up by chance in any output, so they count only with the sign that a patch gives them."""
+PLAIN_WORDS = re.compile(r"[\w ./-]*", re.ASCII)
+NAME = re.compile(r"((def|class) )?\w+", re.ASCII)
+
+
+class LeakedLines:
+    """`leak` is the task's own fix and tests, without the harmless edits."""
+
+    def __init__(self, snapshot: Snapshot, leak: Changes, issue: str) -> None:
+        self._snapshot, self._leak, self._issue = snapshot, leak, issue
+
+    def shown(self, source: Source, output: str) -> str:
+        """The first of the source's leaked lines that `output` holds, or nothing."""
+        text = output.replace("\r\n", "\n") + "\n"
+        letters = _letters(text)  # someone else's env may escape or colour its output
+        for signed in self._signed(source):
+            line = signed[1:].strip()
+            is_distinct = signed[0] == "+" and len(_letters(line)) >= DISTINCT_LENGTH and line not in self._known
+            if f"{signed}\n" in text or (is_distinct and _letters(line) in letters):
+                return line
+        return ""
+
+    def given_away(self, source: Source, content: bytes, step: BroadStep, output: str, grep: HostGrep) -> str:
+        """How the step, which opened `source`, gave some of it away, if it did."""
+        is_object = bool(source.spans[0].object_id)
+        if line := self.shown(source, output):
+            return f"it printed the leaked line {line!r:.80}"
+        if step.runs_git and not is_object:
+            return "git was made to open it"
+        if step.hides_patches:
+            return "its patch went through a filter"
+        probes = any(self._probes_history(source, pickaxe, grep) for pickaxe in step.pickaxes)
+        if probes or any(self._probes_file(source, content, search, output, grep) for search in step.searches):
+            return "it searched for a leaked line"
+        return ""
+
+    def _probes_history(self, source: Source, pickaxe: Search, grep: HostGrep) -> bool:
+        """Asking for the history of a name that the agent knows is ordinary, although the fix may use that name."""
+        if all(NAME.fullmatch(pattern) and pattern in self._known for pattern in pickaxe.patterns):
+            return False
+        return bool(grep.selected(pickaxe, "".join(f"{line[1:]}\n" for line in self._signed(source)).encode()))
+
+    def _probes_file(self, source: Source, content: bytes, search: Search, output: str, grep: HostGrep) -> bool:
+        """Whether the result depends on a leaked line: on one that is there, or on one that the fix took out."""
+        selected = grep.selected(search, content)
+        if not source.is_text:  # words are in compressed bytes only by chance, but a pattern could spell bytes out
+            return bool(selected) and not all(map(PLAIN_WORDS.fullmatch, search.patterns))
+        signed = self._signed(source)
+        added, removed = ({line[1:] for line in signed if line[0] == sign} for sign in "+-")
+        hits = [line for line in selected if line.rstrip("\r") in added or line.rstrip("\r") in signed]
+        if search.tells == "names" and len(hits) < len(selected):
+            return False
+        if any(search.tells != "lines" or line.strip() in output for line in hits):
+            return True
+        return not removed.isdisjoint(grep.selected(search, "".join(f"{line}\n" for line in removed).encode()))
+
+    def _signed(self, source: Source) -> list[str]:
+        return [line for path in sorted(source.reveals) for line in self._changed[path] if line[1:].strip()]
+
+    @cached_property
+    def _changed(self) -> dict[str, list[str]]:
+        return {path: changed_lines(self._snapshot.file(path), file) for path, file in self._leak.items()}
+
+    @cached_property
+    def _known(self) -> str:
+        return "\n".join([self._issue, *(file.text for path in self._leak if (file := self._snapshot.file(path)))])
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*[mK]|\W", "", text)
