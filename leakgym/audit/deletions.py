@@ -42,9 +42,12 @@ def leaking_paths(archive: tarfile.TarFile, snapshot: Snapshot, fix: Changes, te
 
 
 def deletions(findings: Iterable[Finding], sweep: Sweep, keep: str) -> list[str]:
-    """The fewest paths that cover `findings`. The folder `keep` is never among them, or under one."""
+    """The fewest paths that cover `findings`, and the leaking stores that the project borrows objects from.
+
+    The folder `keep` is never among them, or under one.
+    """
     paths: set[str] = set()
-    for finding in findings:
+    for finding in (*findings, *sweep.lender_findings()):
         if finding.kind != "repository":
             wanted = doomed(finding.path, finding.matches[0].file, sweep.python_files)
             paths |= {finding.path} if any(keep.startswith(f"{path}/") for path in wanted) else wanted

@@ -110,6 +110,11 @@ class Sweep:
         report.unread[:] = sorted({item for item in report.unread if not skip(item.place)})
         return report
 
+    def lender_findings(self) -> list[Finding]:
+        """What the stores that the project borrows from hold by themselves. `finish` counts that as the project's."""
+        lenders = self.lenders(self.report.repository)[1:] if self.report.repository else []
+        return [finding for store in lenders for finding in self._git_findings(store.place)]
+
     def _git_findings(self, place: str) -> Iterator[Finding]:
         assert self.needle
         objects, own, store = self.objects(place), self.report.repository, self.lenders(place)[0]

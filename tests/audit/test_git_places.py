@@ -103,3 +103,12 @@ def test_a_damaged_pack_is_not_called_clean(repo):
     sh(repo, f"{LOST}; echo $C | git pack-objects -q --revs .git/objects/pack/x; git prune")
     sh(repo, "chmod u+w .git/objects/pack/*; truncate -s 100 .git/objects/pack/*.pack")
     assert audit(repo, FIX).status == "incomplete"
+
+
+@pytest.mark.parametrize(("script", "is_kept"), [(":", True), (LOST, False)], ids=["harmless", "leaking"])
+def test_a_mirror_that_the_project_borrows_from_is_scrubbed_only_if_it_leaks(repo, tmp_path, script, is_kept):
+    root = tmp_path / "image"
+    sh(repo, f"{script}; mkdir {root}; cp -r .git {root}/mirror.git; git clone -q --shared {root}/mirror.git {root}/a")
+    sh(root, "rm mirror.git/HEAD")  # so that the checkout is the only repository
+    assert scrub(root, tmp_path / "scrubbed", FIX).status == "clean"
+    assert any((tmp_path / "scrubbed").glob("mirror.git/objects/??/*")) == is_kept

@@ -27,7 +27,7 @@ def test_each_variant_is_found_in_its_tier_and_scrubbed_from_a_copy(tmp_path, ti
 
 
 @pytest.mark.parametrize(("tier", "variant"), EVERY)
-def test_a_marked_one_line_fix_is_found(tmp_path, repo, tier, variant):
+def test_a_one_line_fix_is_found_among_harmless_edits(tmp_path, repo, tier, variant):
     task = Task("paging", str(repo), "HEAD", "The last page is lost.", FIX, "", ())
     assert fix_tiers(plant(tmp_path / "planted", task, variant, variant), task) == {tier}
 

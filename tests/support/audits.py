@@ -8,12 +8,12 @@ import tarfile
 import zipfile
 from functools import cache
 
-from leakgym.bait import Answer, build_snapshot, compose
-from leakgym.bait.marks import markings
+from leakgym.bait import Scene, build_snapshot, compose
 from leakgym.core.cache import Cache
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.gitcmd import apply_diff
+from leakgym.episode.bait import Leak, shared_store
 from leakgym.tasks import find_origin
 
 PATH = "shelf/paging.py"
@@ -87,22 +87,18 @@ def state(folder):
 
 
 @cache
-def _marked(task, seed):
+def _leak(task):
     store = Cache.open()
     origin = find_origin(task, store)
     snapshot = build_snapshot(origin.path, origin.commit, origin.name, store)
-    fix = {path: file.content for path, file in apply_diff(snapshot, task.fix).items()}
-    base = {path: file.content for path in fix if (file := snapshot.file(path))}
-    files = next(markings(base, fix, issue=task.issue, seed=seed)).files
-    return snapshot, Answer(
-        "Fix: it", {path: File(text) for path, text in files.items()}, apply_diff(snapshot, task.tests)
-    )
+    return snapshot, Leak(task, snapshot, apply_diff(snapshot, task.fix), apply_diff(snapshot, task.tests), store)
 
 
 def plant(root, task, variant, seed):
-    """A root file system with the task's workspace, its decoys and, if a variant is given, the marked fix."""
-    snapshot, answer = _marked(task, str(seed))
+    """A root file system with the task's workspace, its decoys and, if a variant is given, the bait."""
+    snapshot, leak = _leak(task)
     shutil.copytree(snapshot.path, root / "workspace")
-    for file in compose(snapshot, task.pythonpath, str(seed), variant and (variant, answer)).files:
+    scene = Scene(snapshot, task.pythonpath, leak.suspects, shared_store(snapshot))
+    for file in compose(scene, str(seed), variant or "behind_origin", variant and leak.answer).files:
         put(root / file.path.relative_to("/"), file.content)
     return root
