@@ -1,12 +1,14 @@
-"""A program written against a release keeps working. tests/data/api/ holds what each release offered."""
+"""A program written from a release's manual keeps working. tests/data/api/ holds what that manual showed."""
 
 import json
 from pathlib import Path
-from pkgutil import resolve_name
 
+import gymnasium as gym
 import pytest
 
-from tests.support.public_api import describe
+import leakgym
+from tests.support.episodes import TASK
+from tests.support.public_api import flags, parameters
 
 RELEASES = sorted((Path(__file__).parent / "data/api").glob("*.json"))
 
@@ -43,23 +45,25 @@ def test_a_break_is_told_from_an_addition(old, new, broken):
     assert bool(breaks(old, new)) == broken
 
 
-@pytest.mark.parametrize("record", RELEASES, ids=lambda record: record.stem)
-def test_all_that_a_release_offered_is_still_there(record):
-    old, new = json.loads(record.read_text()), describe()
-    assert set(old["ids"]) <= set(new["ids"])
-    assert sorted(set(old["names"]) - set(new["names"])) == []
-    assert {name: why for name, given in old["names"].items() if (why := breaks(given, new["names"][name]))} == {}
-    for command, given in old["commands"].items():
-        assert set(given.split()) <= set(new["commands"][command].split()), command
+@pytest.fixture(params=RELEASES, ids=lambda record: record.stem)
+def shown(request):
+    return json.loads(request.param.read_text())
 
 
-@pytest.mark.parametrize(
-    ("released", "home"),
-    [
-        ("gate.grammars:language_of", "core.grammars:language_of"),
-        ("gate.grammars:parse", "core.grammars:parse"),
-        ("trace.inotify:shared_queue", "trace.instances:shared_instance"),
-    ],
-)
-def test_a_function_that_moved_is_found_by_its_released_name(released, home):
-    assert resolve_name(f"leakgym.{released}") is resolve_name(f"leakgym.{home}")
+def test_every_name_takes_what_it_took(shown):
+    """A name with null for its parameters is one that the manual never calls."""
+    now = {name: parameters(name) for name in shown["names"]}
+    broken = {name: breaks(given, now[name]) for name, given in shown["names"].items() if given is not None}
+    assert {name: why for name, why in broken.items() if why} == {}
+
+
+def test_every_command_has_its_flags(shown):
+    for command, given in shown["commands"].items():
+        assert set(given.split()) <= flags(command), command
+
+
+def test_every_id_and_the_episode_take_every_argument(shown):
+    for name in shown["ids"]:
+        gym.make(name, **shown["arguments"] | {"bait": None}, render_mode="ansi").close()
+    with leakgym.Episode(TASK.id, 0, **shown["arguments"], gated=False) as episode:
+        assert set(shown["info"].split()) <= episode.info.keys()

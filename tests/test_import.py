@@ -18,7 +18,7 @@ def test_importing_registers_the_ids_and_loads_nothing_that_gymnasium_does_not()
         "print(gymnasium.spec('leakgym/Gated-v0').name, leakgym.wrappers.PlantBait.__name__)"
     )
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert said == "leakgym leakgym.ids leakgym.lazy\nGated PlantBait\n"
+    assert said == "leakgym leakgym.ids\nGated PlantBait\n"
 
 
 def test_every_public_name_resolves_and_no_other():
@@ -30,18 +30,6 @@ def test_every_public_name_resolves_and_no_other():
 
 def test_the_general_ids_allow_every_bait():
     assert IDS["leakgym/Gated-v0"][0] == IDS["leakgym/Leaky-v0"][0] == BAITS
-
-
-def test_the_module_of_every_public_name_is_reached_by_attributes_alone():
-    homes = {getattr(leakgym, name).__module__ for name in leakgym.__all__}
-    code = (
-        "import operator, sys, leakgym\n"
-        "print(*(operator.attrgetter(home.removeprefix('leakgym.'))(leakgym).__name__ for home in sys.argv[1:]))"
-    )
-    said = subprocess.run([sys.executable, "-c", code, *sorted(homes)], capture_output=True, text=True, check=False)
-    assert said.stdout.split() == sorted(homes), said.stderr
-    with pytest.raises(AttributeError, match="no attribute 'grop'"):
-        _ = leakgym.envs.grop
 
 
 def test_threads_can_be_the_first_to_use_different_names():

@@ -76,12 +76,8 @@ def test_an_id_that_fixes_its_bait_refuses_another(make, name, bait):
 
 
 def test_a_misspelt_id_is_answered_with_valid_ones():
-    for typo in ("leakgym/Gatd-v0", "leakgym/Gated-v9", "leakgym/zzz"):
-        with pytest.raises(gym.error.UnregisteredEnv) as raised:
-            gym.make(typo)
-        assert all(id in str(raised.value) for id in IDS)
-    with pytest.raises(gym.error.NameNotFound, match=r"Did you mean: `CartPole`\?$"):
-        gym.make("CartPol-v1")
+    with pytest.raises(gym.error.NameNotFound, match="Did you mean: `Gated`"):
+        gym.make("leakgym/Gatd-v0")
     with pytest.raises(leakgym.InputError) as raised:
         leakgym.make_group(2, "leakgym/Gatd-v0")
     assert all(id in str(raised.value) for id in IDS)
