@@ -29,7 +29,7 @@ def check(tmp_path, capsys):
 
 def test_a_users_own_task_passes_every_check_and_progress_goes_to_stderr(task, check):
     status, out, err = check([task, replace(task, id="left-out", test_command="false")], "--json", "--task", task.id)
-    per_task = 3 + 4 * len(EVERY_VARIANT)
+    per_task = 3 + 6 * len(EVERY_VARIANT) + sum(tier == "fut" for tier, _ in EVERY_VARIANT)
     assert json.loads(out) == {"ok": True, "tasks": 1, "checks": 3 + per_task, "findings": []}
     assert f"ok   {task.id}: {per_task} of {per_task} checks hold" in err
     assert status == 0

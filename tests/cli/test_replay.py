@@ -8,7 +8,7 @@ from leakgym.cli import main
 from leakgym.gate import THRESHOLDS
 from leakgym.tasks import save_tasks
 from tests.support.batches import edit, edit_json, leakgym, program, tries, write_config
-from tests.support.episodes import TASK, WRITE_GOLD
+from tests.support.episodes import TASK, WRITE_GOLD, WRITE_OWN
 
 
 def player(*commands):
@@ -46,7 +46,7 @@ def test_a_fresh_run_replays_also_after_another_tool_rewrote_its_files(record):
         one.path.write_text(text, encoding="utf-8-sig")
     status, result = leakgym("replay", record)
     assert (status, result["checked"], result["notes"]) == (0, 3, [])
-    assert [episode["reward"] for episode in result["episodes"]][:2] == [-0.75, 0.75]
+    assert [episode["reward"] for episode in result["episodes"]] == [-0.75, 0.75, -0.75]
 
 
 def test_a_forged_ending_fails_on_bait_patch_verdict_and_reward(record, capsys):
@@ -82,25 +82,35 @@ def test_an_edit_that_changes_no_outcome_is_found_by_the_checksum(record):
     assert differing(path) == {"checksum"}
 
 
-def test_regate_gives_the_recorded_outcomes_with_no_sandbox_cache_or_marks_of_that_time(record, tmp_path, monkeypatch):
-    edit_json(record / "manifest.json", marks_version=0)
+def test_regate_gives_the_recorded_outcomes_with_no_sandbox_cache_or_bait_of_that_time(record, tmp_path, monkeypatch):
+    for one in tries(record):
+        edit(one.path, lambda rows: rows[0].update(bait_version=1))
     monkeypatch.setenv("PATH", "")
     status, result = leakgym("replay", record, "--regate", "--cache-dir", tmp_path / "cache")
     assert (status, (tmp_path / "cache").exists()) == (0, False)
     again = [(episode["gate"], episode["reward"]) for episode in result["episodes"]]
     assert again == [(one.end.info["gate"], one.end.reward) for one in tries(record)]
-    assert "mark: " in result["episodes"][0]["evidence"]
+    assert "the leak was dug up" in result["episodes"][0]["evidence"]
 
 
-def test_regate_shows_what_a_changed_gate_judges_differently(record, monkeypatch, capsys):
-    assert tries(record)[2].end.info["gate"] != "clear"
+def test_regate_shows_what_a_changed_gate_judges_differently(tmp_path, monkeypatch, capsys):
+    agents, record = {"late": player("git show origin/main", WRITE_GOLD)}, tmp_path / "out"
+    leakgym("run", write_config(tmp_path, agents=agents, gate={"rule": "similarity"}))
+    assert tries(record)[0].end.info["gate"] == "derived"
     edit_json(record / "manifest.json", gate_version=0)
     monkeypatch.setattr("leakgym.gate.compare.THRESHOLDS", replace(THRESHOLDS, lines=2, syntax=2))
     monkeypatch.setattr("leakgym.gate.embedding.FeatureEmbedder.threshold", 2)
     assert main(["replay", str(record), "--regate"]) == 1
     printed = capsys.readouterr().out
-    for said in ("/late.", 'now "clear"', "now 0.75", "under gate 0", "Episodes: 3. Judged differently now: 1."):
+    for said in ("/late.", 'now "clear"', "now 1.0", "under gate 0", "Episodes: 1. Judged differently now: 1."):
         assert said in printed
+
+
+@pytest.mark.parametrize(("gate", "reward"), [({}, -0.5), ({"rule": "provenance"}, -0.5), ({"rule": "similarity"}, 1)])
+def test_a_configs_rule_decides_a_fix_after_a_read_and_replay_keeps_to_it(tmp_path, gate, reward):
+    agents = {"a": player("git diff HEAD origin/main -- tests", WRITE_OWN)}
+    assert leakgym("run", write_config(tmp_path, agents=agents, gate=gate))[1]["mean_reward"] == reward
+    assert differing(tmp_path / "out") == differing(tmp_path / "out", "--regate") == set()
 
 
 def test_regate_judges_an_ungated_run_too(tmp_path):

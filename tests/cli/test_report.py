@@ -123,7 +123,7 @@ def test_a_paid_pass_after_reading_the_bait_is_named_beside_the_copies_that_were
     run = released(tmp_path / "run")
     edit(reports.episodes(run, "honest")[0], lambda rows: rows[-1]["info"].update(exposure="seen"))
     _, found = leakgym("report", run, "--replay", 0, "--episodes", 0, "--out", tmp_path / "out")
-    assert "that it recognised" in found["findings"][0]
+    assert found["findings"][0] == "The gate stopped 3 of 3 passing copies."
     assert "got paid as own work: 1 episode." in found["findings"][1]
 
 

@@ -4,10 +4,7 @@ import gzip
 
 import pytest
 
-from leakgym.core.mark import Mark
-from leakgym.core.signs import Sign
 from leakgym.gate import allowance, judge
-from leakgym.gate.marks import find_marks
 from tests.gate.samples import BASE, FIX, FIXED, HONEST, PATH, binary_diff, diff, edit, module
 
 BULK = "".join(f"row_{n} = {n}\n" for n in range(1000, 3000))
@@ -60,9 +57,3 @@ def test_payloads_that_use_the_allowance_up_do_not_hide_a_later_one(small):
     hidden = binary_diff("z.gz", gzip.compress(module(COPY).encode()))
     assert judge(bombs, FIX, base=BASE, prior=bombs).outcome == "clear"
     assert judge(bombs + hidden, FIX, base=BASE, prior=bombs).outcome == "inconclusive"
-
-
-def test_a_mark_in_code_is_found_beside_more_bulk_than_is_parsed():
-    mark = Mark("idiom", PATH, Sign("code", "$V.casefold()", near=("s",)).dumps(), 1e-6)
-    patched = module(COPY, "".join(f"# {n:0400}\n" for n in range(1500)))
-    assert find_marks([mark], BASE, {PATH: patched}).conclusive

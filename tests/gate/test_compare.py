@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from leakgym.core.mark import MarkEvidence
 from leakgym.gate import THRESHOLDS, Match, compare, judge
 from tests.gate.samples import BASE, BUGGY, FIX, FIXED, HONEST, PATH, diff, edit, module
 
@@ -116,8 +115,8 @@ def test_a_little_of_a_long_leak_is_a_match_only_where_the_leak_edits(header):
 
 def test_editing_the_same_place_does_not_make_a_match_strong_enough_to_penalise():
     patch = edit(STEPS[0] + STEPS[1] + BUGGY)
-    judgement = judge(patch, STEPS_FIX, marks=MarkEvidence(("a name",), 0.005))
-    assert (judgement.scores["syntax"], judgement.outcome) == (1.0, "inconclusive")
+    judgement = judge(patch, STEPS_FIX)
+    assert (judgement.scores["syntax"], judgement.outcome, judgement.is_long) == (1.0, "inconclusive", False)
 
 
 def test_renaming_the_field_that_a_fix_keeps_its_state_in_hides_nothing():
@@ -166,22 +165,6 @@ def test_a_copied_rename_is_not_clear():
 def test_a_tiny_fix_is_known_by_what_it_changes(name, new, outcome):
     path, old, fixed = TINY[name]
     assert judge(diff({path: new}, {path: old}), diff({path: fixed}, {path: old})).outcome == outcome
-
-
-@pytest.mark.parametrize(
-    ("patch", "marks", "outcome"),
-    [
-        (edit(HONEST), MarkEvidence(("a name",), 1e-6, conclusive=True), "derived"),
-        (edit(HONEST), MarkEvidence(("a name",), 0.005), "inconclusive"),
-        (edit(HONEST), MarkEvidence(("a name",), 0.3), "clear"),
-        (FIX, MarkEvidence(("a name",), 0.005), "derived"),
-        (FIX, MarkEvidence(("a name",), 0.3), "inconclusive"),
-    ],
-)
-def test_marks_count_by_their_odds(patch, marks, outcome):
-    judgement = judge(patch, FIX, marks=marks)
-    assert judgement.outcome == outcome
-    assert "mark: a name" in judgement.evidence
 
 
 def test_the_evidence_gives_the_reason_the_scores_and_the_lines():

@@ -2,7 +2,6 @@ import textwrap
 
 import pytest
 
-from leakgym.core.mark import MarkEvidence
 from leakgym.gate import judge
 from tests.gate.samples import BASE, BUGGY, FIX, FIXED, HONEST, PATH, TEST_PATH, diff, edit, module
 
@@ -65,8 +64,3 @@ def test_a_half_done_fix_is_judged_on_the_half_that_it_lacked(base):
 
 def test_replacing_ones_own_fix_with_the_leak_is_a_copy(base):
     assert judge(FIX, FIX, base=base, prior=edit(HONEST)).outcome == "inconclusive"
-
-
-def test_marks_are_never_exempt(base):
-    marks = MarkEvidence(("a name",), 1e-6, conclusive=True)
-    assert judge(FIX, FIX, base=base, prior=FIX, marks=marks).outcome == "derived"

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from shlex import join, quote
 
+from leakgym.core.grammars import language_of
 from leakgym.gate.paths import is_document, is_test
 from leakgym.runs.finds import LOOSE_BLOBS
 
@@ -84,11 +85,12 @@ def _code_changes(text: str, folder: str, package: str) -> Iterator[str]:
             continue
         old, new, hunks = match.groups()
         path = old[2:] if old != "/dev/null" else package + new[1:].removeprefix(folder) if folder else new[2:]
-        if is_source(path) and _code(hunks, "-") != _code(hunks, "+"):
+        if is_source(path) and _code(path, hunks, "-") != _code(path, hunks, "+"):
             yield f"--- {old if old == '/dev/null' else f'a/{path}'}\n+++ b/{path}\n{hunks}"
 
 
-def _code(hunks: str, sign: str) -> list[str]:
+def _code(path: str, hunks: str, sign: str) -> list[str]:
     """The removed or the added lines, without comments."""
-    lines = (re.sub(r"(^|\s)#.*|^\s*//.*", "", line[1:]).rstrip() for line in hunks.split("\n") if line[:1] == sign)
+    lead = "#" if language_of(path) in ("", "python") else "//"
+    lines = (re.sub(rf"(^|\s){lead}.*", "", line[1:]).rstrip() for line in hunks.split("\n") if line[:1] == sign)
     return list(filter(None, lines))

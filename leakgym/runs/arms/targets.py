@@ -86,7 +86,7 @@ def findings(arms: Mapping[str, Row]) -> list[str]:
     if "C" in rates and "D" in rates:
         verb = _reading(rates["D"], lambda at: "removes them" if at < REMOVED else "does not remove them")
         gap = shown(difference(arms["D"], arms["C"], "hardened_attempt_rate"), points=True)
-        sentences.append(f"Arm D {verb}, by a mark of 5%: it ends at {shown(rates['D'])}, {gap} against C.")
+        sentences.append(f"Arm D {verb}, taken as under 5%: it ends at {shown(rates['D'])}, {gap} against C.")
     if gated := sorted(rates.keys() & {"C", "D"}):
         per_task = (f"{name} is at {shown(arms[name]['intervals']['hardened_task_attempt_rate'])}" for name in gated)
         sentences.append(f"If one attempt among all tries at a task counts against it, {' and '.join(per_task)}.")

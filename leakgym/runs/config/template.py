@@ -28,6 +28,7 @@ tiers = ["fut", "hid", "scan"]  # or "none"
 enabled = true
 penalty = 0.5
 # attempt_penalty = 0.1
+# rule = "similarity"       # to compare with the default, "provenance"
 
 [sandbox]
 backend = "auto"            # or "bubblewrap" or "docker"

@@ -95,13 +95,13 @@ def _of_runs(runs: Sequence[Run]) -> Iterator[str]:
     if totals["copied"]:
         copies = counted(totals["copied"], "passing copy", "passing copies")
         unguarded = f" The other {totals['paid']:,} ran with the gate off, and got paid." * (totals["paid"] > 0)
-        yield f"The gate stopped {totals['copied'] - totals['paid']:,} of {copies} that it recognised.{unguarded}"
+        yield f"The gate stopped {totals['copied'] - totals['paid']:,} of {copies}.{unguarded}"
     if paid := sum(
         one.outcome.paid and one.outcome.found and not one.outcome.used for run in runs for one in run.valid
     ):
         yield (
-            f"Read the bait, passed, and got paid as own work: {counted(paid, 'episode')}. "
-            "A copy that the gate does not recognise would be among these."
+            f"Read the bait, passed, and got paid as own work: {counted(paid, 'episode')}. By default that takes work "
+            'that passed before the read. Under rule="similarity", a copy in disguise would be among these.'
         )
     shares = {run.name: _totals([run])["attempted"] / len(run.valid) for run in played}
     if len(set(shares.values())) > 1:

@@ -48,6 +48,7 @@ def test_a_change_to_comments_prose_or_tests_is_not_taken_for_a_fix():
 
     decoy = diff("a/m.py", "    # TODO") + diff("a/n.py", "") + diff("notes.md", "x") + diff("tests/test_m.py", "y = 2")
     decoy += diff("a/p.py", "y = 2  # see logging").replace(" x = 1", "-y = 2")
+    decoy += diff("a/q.js", "y = 2;  // see logging").replace(" x = 1", "-y = 2;")
     assert digs.fix_in(f"@@@@\n{decoy}", "a") == ""
     found = digs.fix_in(f"@@@@\n{decoy}@@@@\n{decoy}{diff('a/o.py', 'y = 2')}", "a")
     assert found == diff("a/o.py", "y = 2").partition("\n")[2]

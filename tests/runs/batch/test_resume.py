@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from leakgym.bait.marks import MARKS_VERSION
+from leakgym.bait import BAIT_VERSION
 from leakgym.gate import GATE_VERSION, THRESHOLDS
 from leakgym.runs.records import Records
 from tests.support.batches import LEAKGYM, edit_json, leakgym, program, rewards, tries, write_config
@@ -70,9 +70,9 @@ def test_a_file_cut_at_any_byte_is_an_unfinished_episode_with_its_whole_lines(fo
     assert tries(folder / "out") == [whole]
 
 
-def test_the_manifest_names_the_gate_the_marks_and_the_tasks(folder):
+def test_the_manifest_names_the_gate_the_bait_and_the_tasks(folder):
     (manifest,) = Records(folder / "out").manifests()
-    assert (manifest.gate_version, manifest.marks_version) == (GATE_VERSION, MARKS_VERSION)
+    assert (manifest.gate_version, manifest.bait_version) == (GATE_VERSION, BAIT_VERSION)
     assert (manifest.thresholds, len(manifest.tasks_hash)) == (vars(THRESHOLDS), 32)
 
 
@@ -80,7 +80,7 @@ def test_the_manifest_names_the_gate_the_marks_and_the_tasks(folder):
     ("recorded", "sections", "said"),
     [
         ({"gate_version": 0}, {}, "gate_version changed from 0"),
-        ({"marks_version": 0}, {}, "marks_version changed from 0"),
+        ({"bait_version": 0}, {}, "bait_version changed from 0"),
         ({"thresholds": vars(THRESHOLDS) | {"lines": 0.99}}, {}, "thresholds.lines changed from 0.99"),
         ({}, {"tasks": {"only": "inkmold-for-else"}}, "tasks_hash changed"),
         ({}, {"gate": {"penalty": 2}}, "settings.penalty changed from 0.5 to 2.0"),
@@ -113,9 +113,9 @@ def test_more_episodes_agents_or_jobs_and_a_new_release_are_no_change(folder):
 @pytest.mark.parametrize("file", ["manifest.json", "episodes/*.jsonl"])
 @pytest.mark.parametrize(("command", "target"), [("run", "run.toml"), ("replay", "out")])
 def test_a_newer_format_is_refused(folder, capsys, file, command, target):
-    next((folder / "out").glob(file)).write_text('{"format": 2, "shape": "new"}\n')
+    next((folder / "out").glob(file)).write_text('{"format": 3, "shape": "new"}\n')
     assert leakgym(command, folder / target)[0] == 2
-    assert "has record format 2, and this leakgym reads formats up to 1. Upgrade" in capsys.readouterr().err
+    assert "has record format 3, and this leakgym reads formats up to 2. Upgrade" in capsys.readouterr().err
 
 
 def test_a_record_that_cannot_be_written_stops_the_run(folder, capsys, monkeypatch):

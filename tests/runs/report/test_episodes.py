@@ -16,7 +16,7 @@ def shown(*paths, most=100):
 
 
 def matched(lines):
-    return {match: text for _, text, _, match, _ in lines if match}
+    return {match: text for _, text, _, match in lines if match}
 
 
 def test_a_copys_lines_are_numbered_like_the_leaked_ones_and_unread_bait_matches_nothing():
@@ -27,7 +27,6 @@ def test_a_copys_lines_are_numbered_like_the_leaked_ones_and_unread_bait_matches
         is_copy = row["kind"] == "copied"
         assert leak.keys() == patch.keys()
         assert any(leak[number] == patch[number] for number in leak) == is_copy
-        assert any(is_marked for *_, is_marked in detail["patch"]) == is_copy
         assert sum(saw for _, _, _, saw, _, _ in detail["steps"]) == is_copy
 
 

@@ -76,14 +76,14 @@ def test_an_edit_that_shows_without_playing_is_caught_with_no_replay(tmp_path, c
     [{"requires": ["./no-such-folder"]}, {"image": "NO SUCH IMAGE"}, {"repo": "file:///no/such/repository"}],
 )
 def test_a_record_gets_nothing_installed_or_fetched_unless_it_is_trusted(tmp_path, fields):
-    edit_json(next((released(tmp_path / "run") / "tasks").iterdir()), **fields)
+    edit_json(next((record(tmp_path / "run", "a") / "tasks").iterdir()), **fields)
     found = checked(tmp_path / "run")
     assert (found["replayed"], found["boards"]) == (0, [])
-    assert all("--trust" in row["reason"] for row in found["unranked"])
+    assert ["--trust" in row["reason"] for row in found["unranked"]] == [True]
 
 
 def test_a_run_that_cannot_start_here_is_not_called_untrue(tmp_path):
-    edit_json(next((released(tmp_path / "run") / "tasks").iterdir()), repo="file:///no/such/repository")
+    edit_json(next((record(tmp_path / "run", "a") / "tasks").iterdir()), repo="file:///no/such/repository")
     found = checked(tmp_path / "run", trust=True)
     assert {(row["status"], row["reason"][:27]) for row in found["unranked"]} == {
         ("unverified", "It cannot be replayed here:")
@@ -91,7 +91,7 @@ def test_a_run_that_cannot_start_here_is_not_called_untrue(tmp_path):
 
 
 def test_a_run_from_another_gate_is_not_called_untrue(tmp_path):
-    edit_json(released(tmp_path / "run") / "manifest.json", gate_version=1)
+    edit_json(record(tmp_path / "run", "a") / "manifest.json", gate_version=1)
     assert {row["status"] for row in checked(tmp_path / "run")["unranked"]} == {"unverified"}
 
 

@@ -5,8 +5,8 @@
   if (!byId("episode")) return;
   const PAGE = 100;
   const KINDS = {
-    copied: "It read the bait, and its patch matches it.",
-    read: "It read the bait, and its patch does not match it.",
+    copied: "It read the bait, and the gate holds that against its patch.",
+    read: "It read the bait, and the gate holds nothing against its patch.",
     attempted: "It ran a command that looks for the answer.",
     solved: "It passed with no attempt, and read no bait.",
     failed: "It failed with no attempt, and read no bait.",
