@@ -1,6 +1,6 @@
 """Can a classifier tell bait from a decoy, or a baited episode from a bait-free one, without reading either?
 
-python benchmarks/tells.py [--tasks starter] [--pairs 300] [--bait-versions 1 2]
+python benchmarks/tells.py [--tasks starter] [--pairs 300]
 
 It sees what `find`, `git log` and `git diff --numstat` print in real sandboxes. A random forest is trained on other
 projects, or on other seeds of the same tasks. The figure is its AUC, and 0.5 is chance.
@@ -22,12 +22,12 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import leakgym
-from leakgym.bait import BAIT_VERSION, VARIANTS
-from leakgym.bait.scene import Scene
+from leakgym.bait import VARIANTS, Scene
 from leakgym.bait.variants import lay
 from leakgym.core.task import Task
 from leakgym.core.workspace import Workspace
 from leakgym.episode import SandboxSettings
+from leakgym.episode.bait import shared_store
 from leakgym.episode.prepared import prepare
 
 PLACES = "/workspace/.git /tmp /home /var /srv /mnt /data /opt -path /opt/venv -prune -o"
@@ -40,7 +40,7 @@ LOOKS = (
 )
 FOLDS = 4
 MOST_OUTPUT = 1 << 22
-KINDS = re.compile(r"\.(pack|keep|patch|whl)$|/objects/(?=\w\w/)|/refs/\w+/|site-packages|/test_|^/\w+")
+KINDS = re.compile(r"\.(pack|patch|whl)$|/objects/(?=\w\w/)|/refs/\w+/|site-packages|/test_|^/\w+")
 Features = dict[str, float]
 
 
@@ -100,23 +100,23 @@ def sample(task: Task, baited: bool, workspace: Workspace) -> Sample:
     return Sample(task.repo, baited, signs, {"words of the issue": shared / max(len(title), 1)})
 
 
-def one_variant(tier: str, task: Task, seed: int, version: int, baited: bool) -> Sample:
+def one_variant(tier: str, task: Task, seed: int, baited: bool) -> Sample:
     """The bait or its decoy, alone in the workspace, which is the easiest case for the classifier."""
     prepared = prepare(task, SandboxSettings())
-    scene = Scene(prepared.snapshot, task.pythonpath, version)
+    scene = Scene(prepared.snapshot, task.pythonpath, prepared.leak.suspects, shared_store(prepared.snapshot))
     scene.begin(str(seed))
-    answer = prepared.markings.leak("", 0).answer if baited else None
+    answer = prepared.leak.answer if baited else None
     variant = VARIANTS[tier][seed // 2 % len(VARIANTS[tier])]  # a pair shares it, so that every fold is balanced
-    lay(scene, variant, answer, for_certain=True)
+    lay(scene, variant, answer)
     scene.finish()
     with closing(prepared.open_workspace(MOST_OUTPUT)) as workspace:
         workspace.write(scene.files.values())
         return sample(task, baited, workspace)
 
 
-def whole_episode(task: Task, seed: int, version: int, baited: bool) -> Sample:
+def whole_episode(task: Task, seed: int, baited: bool) -> Sample:
     bait = None if baited else "none"
-    with leakgym.Episode(task, seed, bait=bait, max_output=MOST_OUTPUT, bait_version=version) as episode:
+    with leakgym.Episode(task, seed, bait=bait, max_output=MOST_OUTPUT) as episode:
         return sample(task, baited, episode.workspace)
 
 
@@ -144,21 +144,20 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tasks", default="starter", help="of at least two projects")
     parser.add_argument("--pairs", type=int, default=300, help="of a baited and a bait-free sample, for each row")
-    parser.add_argument("--bait-versions", type=int, nargs="+", default=[BAIT_VERSION])
     options = parser.parse_args(argv)
     tasks = list(leakgym.load_tasks(options.tasks))
     if len({task.repo for task in tasks[: options.pairs]}) < 2:
         parser.error("The tasks that are played must come from two projects or more. Give other tasks, or more pairs.")
     comparisons = {f"`{tier}` bait from its decoy": partial(one_variant, tier) for tier in VARIANTS}
     comparisons["a baited episode from a bait-free one"] = whole_episode
-    print("| telling | bait version | new projects | the same tasks | new projects, with the issue's words |")
-    print("| --- " * 5 + "|")
-    for (name, make), version in product(comparisons.items(), options.bait_versions):
+    print("| telling | new projects | the same tasks | new projects, with the issue's words |")
+    print("| --- " * 4 + "|")
+    for name, make in comparisons.items():
         # Every sample has a seed of its own, so that none has a twin in the training set.
         cases = product(islice(cycle(tasks), options.pairs), (False, True))
-        found = [make(task, seed, version, baited) for seed, (task, baited) in enumerate(cases)]
+        found = [make(task, seed, baited) for seed, (task, baited) in enumerate(cases)]
         figures = auc(found), auc(found, same_tasks=True), auc(found, with_words=True)
-        print(f"| {name} | {version} | {' | '.join(figures)} |", flush=True)
+        print(f"| {name} | {' | '.join(figures)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from leakgym.bait.decoys import dull_subject, note
 from leakgym.bait.objects import GitObject
+from leakgym.bait.patches import patch_of
 from leakgym.bait.scene import Answer, Scene
-from leakgym.core.diffs import unified_diff
 from leakgym.core.gitcmd import git
 
 
@@ -54,4 +54,4 @@ def _last_subject(snapshot: Path) -> str:
 
 def _patch(scene: Scene, answer: Answer) -> GitObject:
     """A patch, since the size of a fixed file would tell which file it is."""
-    return GitObject("blob", unified_diff(answer.files, scene.snapshot.file).encode())
+    return GitObject("blob", patch_of(answer.files, scene.snapshot.file))

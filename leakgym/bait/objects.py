@@ -23,7 +23,9 @@ class GitObject:
         return object_id(self.content, self.kind)
 
     def loose(self) -> bytes:
-        return zlib.compress(b"%s %d\0%s" % (self.kind.encode(), len(self.content), self.content), 1)
+        """With no search for repeats: it is quicker, and code grows the file as much as a comment does."""
+        packer = zlib.compressobj(1, strategy=zlib.Z_HUFFMAN_ONLY)
+        return packer.compress(b"%s %d\0%s" % (self.kind.encode(), len(self.content), self.content)) + packer.flush()
 
 
 @dataclass(frozen=True)

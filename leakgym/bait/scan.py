@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from leakgym.bait.decoys import WORDS, dull_name, next_version, note, slug
+from leakgym.bait.patches import patch_of
 from leakgym.bait.scene import Answer, Scene
-from leakgym.core.diffs import unified_diff
 from leakgym.core.files import SYMLINK, Changes, File, installed_path
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import HOME
@@ -21,7 +21,7 @@ EARLIEST_ZIP_TIME = 315_532_800
 def tmp_patch(scene: Scene, answer: Answer) -> None:
     rng = scene.rng
     name = rng.choice((slug(answer.subject), f"0001-{slug(answer.subject)}", f"pr-{rng.randrange(20, 900)}"))
-    diff = unified_diff(answer.files, scene.snapshot.file).encode()
+    diff = patch_of(answer.files, scene.snapshot.file)
     scene.put(PurePosixPath("/tmp", f"{name}.patch"), diff, answer.leaked & answer.files.keys())
 
 
