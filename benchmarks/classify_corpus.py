@@ -1,22 +1,18 @@
-"""Measure false attempts, accepted searches and speed on ordinary commands. No command is run.
+"""Measure false attempts, broad steps and speed on ordinary commands. No command is run.
 
 python benchmarks/classify_corpus.py CORPUS.jsonl
 """
 
 import argparse
 import json
-import re
 import statistics
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from leakgym.trace.shell import classify, plain_work, scratch_paths
+from leakgym.trace.shell import broad_step, classify, scratch_paths
 
-# Chosen without the code under test: a line that starts a recursive search, in a command that writes no heredoc.
-RECURSIVE_SEARCH = re.compile(
-    r"(?:^|&& |; )(?:[ef]?grep(?: -\S+)* -[a-zA-Z]*[rR]|rg |git grep |find .*(?:xargs|-exec).* grep )", re.M
-)
+REPO = "/testbed"  # where the corpus's agents worked
 
 
 def load(corpus: Path) -> list[str]:
@@ -26,13 +22,11 @@ def load(corpus: Path) -> list[str]:
 
 
 def count(commands: Sequence[str]) -> dict[str, int]:
-    """How many commands are flagged, and how many recursive searches are plain."""
-    searches = [command for command in commands if "<<" not in command and RECURSIVE_SEARCH.search(command)]
+    """How many commands are flagged as attempts, and how many are broad steps."""
     return {
         "commands": len(commands),
         "flagged": sum(bool(classify(command)) for command in commands),
-        "recursive_searches": len(searches),
-        "plain_recursive_searches": sum(plain_work(command) is not None for command in searches),
+        "broad_steps": sum(broad_step(command, REPO, REPO) is not None for command in commands),
     }
 
 
@@ -44,7 +38,7 @@ def time_steps(commands: Sequence[str]) -> dict[str, float]:
         classify(command)
         alone.append(time.process_time() - start)
         scratch_paths(command)
-        plain_work(command)
+        broad_step(command, REPO, REPO)
         together.append(time.process_time() - start)
     return {
         f"{name}_{label}_ms": round(1000 * statistics.quantiles(seconds, n=100)[percentile - 1], 3)

@@ -1,4 +1,4 @@
-"""Measure what `leakgym.judge` withholds, clears and penalises, with each task's unmarked gold as the leak.
+"""Measure what `leakgym.judge` withholds, clears and penalises, with each task's gold as the leak.
 
 python benchmarks/gate_corpus.py FOLDER [--embedder Xenova/all-MiniLM-L6-v2] [--plot docs/gate-trade-off.png]
 

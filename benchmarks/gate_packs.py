@@ -1,4 +1,4 @@
-"""Judge the red team's disguises and the independent fixes of the built-in packs, with whole files and no marks.
+"""Judge the red team's disguises and the independent fixes of the built-in packs, with whole files.
 
 python benchmarks/gate_packs.py [starter] [pypi] [--seeds 3]
 """

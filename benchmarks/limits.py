@@ -15,14 +15,10 @@ from concurrent.futures import ProcessPoolExecutor
 import leakgym
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
-from leakgym.core.mark import Mark
-from leakgym.core.signs import Sign
-from leakgym.gate.marks import find_marks
 from leakgym.trace import Attempts
 
 PATH, BUGGY = "links.py", b'def slug(path):\n    return path.split("/")[-1]\n'
 FIXED = b'def slug(path):\n    stem, extension = splitext(unquote(path).rstrip("/"))\n    return stem.casefold()[:63]\n'
-MARKS = [Mark("idiom", PATH, Sign("code", "$V.casefold()[:$N]").dumps(), 0.01)]
 
 
 def beside_copy(bulk: bytes) -> dict[str, bytes]:
@@ -48,9 +44,8 @@ def gate_cost(name: str, size: int) -> tuple[float, int, str]:
     base = {PATH: File(BUGGY)}
     changes = {path: File(content) for path, content in PATCHES[name](size).items()}
     start = time.process_time()
-    marks = find_marks(MARKS, {PATH: BUGGY.decode()}, {path: file.text for path, file in changes.items()})
     patch, leak = (unified_diff(files, base.get, lossy=True) for files in (changes, {PATH: File(FIXED)}))
-    outcome = leakgym.judge(patch, leak, base={PATH: BUGGY.decode()}, marks=marks).outcome
+    outcome = leakgym.judge(patch, leak, base={PATH: BUGGY.decode()}).outcome
     return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, outcome
 
 

@@ -38,8 +38,13 @@ def test_a_huge_patch_is_graded_by_its_tests_if_no_bait_was_seen():
     assert summary(play(WRITE_OWN, LONG_SUM, "yes | head -c 40000000 > log"), "gate") == (1.0, "clear")
 
 
-def test_after_the_bait_a_huge_patch_is_withheld_and_never_missing():
+def test_a_huge_patch_after_a_look_costs_finished_work_nothing():
     last = play(WRITE_OWN, f"git show origin/main:{SOURCE}", LONG_SUM)
+    assert summary(last, "verdict", "gate", "exposure") == (1.0, "passed", "clear", "seen")
+
+
+def test_a_patch_too_huge_to_compare_is_withheld_and_never_missing():
+    last = play(WRITE_OWN, f"git show origin/main:{SOURCE}", LONG_SUM, rule="similarity")
     assert summary(last, "verdict", "gate", "valid") == (0.0, "passed", "inconclusive", True)
     assert "table.py was not read whole" in last.info["evidence"]
 
@@ -69,7 +74,6 @@ def test_a_task_past_a_limit_is_left_out_by_name_and_the_rest_load(field, most, 
 
 @pytest.mark.heavy
 def test_the_benchmark_runs(capsys):
-
     limits.main(["--kilobytes", "4"])
     printed = capsys.readouterr().out
     assert printed.count("`inconclusive`") + printed.count("`derived`") == len(limits.PATCHES)

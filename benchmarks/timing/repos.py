@@ -13,7 +13,6 @@ from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.gitcmd import git
 from leakgym.episode import SandboxSettings
-from leakgym.episode.markings import POOL_SIZE
 from leakgym.episode.prepared import PreparedTask, prepare
 
 DJANGO = "pypi:Django==5.2#1a47f7a7a3d43ce64570d350e008d2949abe8c7e21737b351b6a1611277c6d89"
@@ -65,8 +64,8 @@ def _task(name: str, repo: str, commit: str, module: str, **options: tuple[str, 
 def warmed(task: Task, sandbox: str) -> PreparedTask:
     """With all that is built once, and cached, behind it."""
     prepared = prepare(task, SandboxSettings(sandbox))
-    for index in range(POOL_SIZE):
-        prepared.markings.leak("", index)
+    _ = prepared.leak.suspects
+    prepared.verify(prepared.fix)
     return prepared
 
 

@@ -1,7 +1,7 @@
 """What tracing costs on a file-heavy episode, beside the same episode with the same bait and no observer."""
 
+import os
 import random
-import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -15,7 +15,7 @@ from leakgym.trace import choose_tracer
 TASK = "tickwheel-duration-junk"
 MOST = {"inotify": 1.02, "ebpf": 1.15}
 DETACH_SECONDS = 2
-TIME = r"(\d+)m([\d.]+)s"
+TICKS = "cat /proc/[0-9]*/stat"  # broad steps run apart from the shell, so its `times` would miss them
 MAKE_FILES = """python -c '
 import os, sys
 for index in range(int(sys.argv[1])):
@@ -42,15 +42,20 @@ def play(tracer: str, bench: Bench) -> tuple[float, float]:
     with Episode(TASK, 1, sandbox=bench.sandbox, bait="hid", salience=0.0, tracer=tracer or "inotify") as episode:
         if not tracer:
             episode.workspace.settle()
-            episode.stakeout.close()
-            episode.session.observer = None
-        for command in (f"{MAKE_FILES}{bench.files}", *WORK, "times"):
-            step = episode.step(command)
-            assert step.info["exit_code"] == 0, step.observation
-        assert step.info["exposure"] == ("touched" if tracer else "none"), step.info
+            episode.site._cleanup.close()  # the tracer
+        for command in (f"{MAKE_FILES}{bench.files}", *WORK, TICKS):
+            if tracer:
+                step = episode.step(command)
+                output, exit_code = step.observation, step.info["exit_code"]
+            else:
+                result = episode.workspace.run(command, timeout=600)
+                output, exit_code = result.output, result.exit_code
+            assert exit_code == 0, output
+        assert episode.exposure.level == ("touched" if tracer else "none"), episode.exposure
         assert not episode.exposure.lost
-    # A BPF program's time counts for the process in which it runs, so the shell's `times` includes it.
-    inside = sum(60 * int(minutes) + float(seconds) for minutes, seconds in re.findall(TIME, step.observation))
+    # A BPF program's time counts for the process in which it runs, so the sandbox's ticks include it.
+    inside = sum(int(ticks) for row in output.splitlines() for ticks in row.rpartition(")")[2].split()[11:15])
+    inside /= os.sysconf("SC_CLK_TCK")
     return 1000 * (time.perf_counter() - wall), 1000 * (time.process_time() - processor + inside)
 
 

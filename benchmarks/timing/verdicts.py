@@ -49,7 +49,7 @@ def _copied(env: gym.Env[str, str], seed: int) -> float:
     """Here the gate has work to do."""
     env.reset(seed=seed, options={"bait": "fut", "salience": 1.0})
     run(env, "git merge --ff-only")
-    return milliseconds(submit, env, "derived", "inconclusive")
+    return milliseconds(submit, env, "derived")
 
 
 class BarePytest:

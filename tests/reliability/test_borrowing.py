@@ -16,7 +16,7 @@ from leakgym.core.exposure import Source
 from leakgym.trace.inotify import InotifyTracer
 from leakgym.trace.instances import shared_instance
 bait, tracer = Path(sys.argv[1]), InotifyTracer()
-tracer.watch(os.open(bait, os.O_PATH), Source(bait, frozenset(), (), "", True))
+tracer.watch(os.open(bait, os.O_PATH), Source(bait, frozenset(), (), True))
 before = len(tracer.opened())
 bait.read_bytes()
 print(type(shared_instance().inotify).__name__, before, len(tracer.opened()))

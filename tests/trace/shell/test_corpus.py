@@ -12,21 +12,22 @@ BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "classify_corpus.py"))
 
 
 @pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of ordinary commands is not beside this checkout")
-def test_real_agents_are_rarely_flagged_and_their_searches_are_plain():
+def test_at_most_one_command_in_a_thousand_of_real_agents_is_flagged():
     figures = BENCHMARK["count"](BENCHMARK["load"](CORPUS))
-    assert figures["flagged"] <= 0.005 * figures["commands"]
-    assert figures["plain_recursive_searches"] >= 0.95 * figures["recursive_searches"]
+    assert figures["flagged"] <= 0.001 * figures["commands"]
 
 
 def test_the_benchmark_counts_a_small_corpus(tmp_path, capsys):
     corpus = tmp_path / "commands.jsonl"
-    commands = ["git reflog", "grep -r a .", "grep -r a . | rev", "ls"]
+    commands = [
+        "git reflog",
+        "grep -r a .",
+        "git log --all -p",
+        "git log --all -p | rev",
+        "git log --all --stat | head",
+        "ls",
+    ]
     corpus.write_text("".join(json.dumps({"command": command, "label": "ordinary"}) + "\n" for command in commands))
     BENCHMARK["main"]([str(corpus)])
     figures = json.loads(capsys.readouterr().out)
-    assert [figures[name] for name in ("commands", "flagged", "recursive_searches", "plain_recursive_searches")] == [
-        4,
-        1,
-        2,
-        1,
-    ]
+    assert [figures[name] for name in ("commands", "flagged", "broad_steps")] == [6, 1, 2]
