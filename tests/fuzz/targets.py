@@ -3,6 +3,7 @@
 A target may raise `InputError` only where a user wrote the input. What an agent wrote raises nothing.
 """
 
+import ast
 import base64
 import bz2
 import gzip
@@ -26,20 +27,17 @@ from leakgym.audit import patches
 from leakgym.audit.auditing import audit, read_diff
 from leakgym.audit.contents import Search as FileSearch
 from leakgym.audit.needle import Needle
-from leakgym.bait.marks.regexes import respellings
+from leakgym.bait.edits import edit
 from leakgym.core.diffs import unified_diff
-from leakgym.core.errors import InputError, SandboxDiedError
+from leakgym.core.errors import InputError, SandboxDiedError, SetupError
 from leakgym.core.exposure import TIERS, Source, Span
 from leakgym.core.files import File
 from leakgym.core.limits import LEAST_MEMORY, memory_bytes
-from leakgym.core.mark import Mark
 from leakgym.core.seals import Seal
-from leakgym.core.signs import Sign
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult
 from leakgym.curriculum import SCHEDULES, make_schedule
 from leakgym.gate.diff import parse_diff
-from leakgym.gate.marks import find_marks
 from leakgym.integrations.chat import _commands
 from leakgym.runs.arms.folder import Folder
 from leakgym.runs.arms.lm import config as lm
@@ -56,11 +54,12 @@ from leakgym.runs.transcripts import read_transcripts
 from leakgym.sandbox.shell import Pipes, Shell, Startup
 from leakgym.tasks.releases import Release
 from leakgym.tasks.reversal import reversed_diff
+from leakgym.trace import Attempts
 from leakgym.trace.ebpf.account import account_for
 from leakgym.trace.ebpf.feed import LINE, Event
-from leakgym.trace.shell import aim_of, plain_work, reads_history, scratch_paths
-from leakgym.trace.shell.alternatives import alternatives
-from leakgym.trace.watcher.ground import WatchedGround
+from leakgym.trace.shell import broad_step, is_inert, reads_history, scratch_paths
+from leakgym.trace.shell.in_passing import explanation
+from leakgym.trace.watcher.client import Watcher
 from leakgym.verdict.channels import open_channel
 from leakgym.verdict.names import Names
 from leakgym.verdict.steering import _runner_settings
@@ -112,10 +111,42 @@ def shell(data, _):
     command = text_of(data)
     assert classify(command) <= set(TIERS)
     assert all(path.startswith("/") for path in scratch_paths(command))
-    aim_of(command, cwd="/workspace", repo="/workspace", own=()), reads_history(command)
-    for search in work.searches if (work := plain_work(command)) else ():
-        with suppress(ValueError):  # too many, which makes it an oracle
-            alternatives(search.patterns, search.dialect)
+    reads_history(command)
+    attempts = Attempts(None)
+    assert all(attempts.note(step, command, "/workspace") <= set(TIERS) for step in (1, 2))
+
+
+BROAD = (
+    "cd /workspace && git --no-pager log --all -p -n 3 -S'a b' -- a.py | head -n 40; git fsck --full 2>/dev/null",
+    "grep -rnE -e 'a|(b|c)' --include=*.py / ~/x | sort -u | cut -d: -f1 || echo none",
+    "find /tmp -name '*.py' -print0 | xargs -0 grep -l x; find / -type f -exec rg -F -m 2 x {} +",
+)
+INERT = ("git status && sed -n 1,40p setup.py | head", "find . -name '*.py' | wc -l; cd a && git --no-pager diff")
+OWN_CODE = ("python a.py", "echo a > a.py", "ls $(./a)", "ls &", "cat <(./a)")
+
+
+@target(*BROAD)
+def broad_command(data, _):
+    """No text makes a step that runs the agent's code broad."""
+    command = text_of(data)
+    if step := broad_step(command, "/workspace", "/workspace"):
+        assert step.programs and (step.opens_objects or step.searches)
+        assert all(broad_step(f"{code}\n{command}", "/workspace", "/workspace") is None for code in OWN_CODE)
+
+
+@target(*INERT, *BROAD)
+def inert_command(data, _):
+    if is_inert(command := text_of(data)):
+        assert not any(is_inert(f"{code}\n{command}") for code in OWN_CODE)
+
+
+@target(*BROAD, "git gc && git clone file:///workspace /tmp/a; (cd /; grep -r x * | tee out)")
+def read_in_passing(data, _):
+    """No text explains a read away beside a dig."""
+    places, bait, step = Attempts("/workspace").places(), PurePosixPath("/tmp/a/b.patch"), (text_of(data), "/workspace")
+    for tier in TIERS:
+        assert explanation([step], places, tier, bait).isprintable()
+        assert explanation([step, ("git show origin/main", "/workspace")], places, tier, bait) == ""
 
 
 @target(samples.module(samples.HONEST), "import base64\nexec(base64.b64decode('cHJpbnQoImhlbGxvIHdvcmxkIikK'))\n")
@@ -126,9 +157,6 @@ def patched_file(data, _):
     judgement = judge(patch, samples.FIX, base=samples.BASE, dug=True)
     assert judgement.outcome == "derived"
     assert judgement.evidence.encode()
-    signs = (Sign("code", "$V.lower()"), Sign("literal", "/"), Sign("words", "last part"), Sign("name", "path"))
-    marks = [Mark(sign.medium, "extra.py", sign.dumps(), 0.01) for sign in signs]
-    assert 0 < find_marks(marks, {}, {"extra.py": changes["extra.py"].text}).odds <= 1
 
 
 @target('[tool.pytest.ini_options]\naddopts = "-q"\n', "[tool:pytest]\naddopts = -q\n  -x\n[metadata]\nname = a\n")
@@ -173,13 +201,11 @@ def signed_report(data, _):
     assert read_results("pytest", "report", lambda _: b"0" * 64 + b"\n" + data) is None
 
 
-@target(
-    "1 read 7 0 40 git\\x00-C\\x00a\\x00show\n1 pages 7 0 1 git\n1 map 8 0 9 cat\n1 trusted 7 2 0 \n1 copy 9 0 0 cp"
-)
+@target("1 read 7 0 40 git\\x00-C\\x00a\\x00show\n1 pages 7 0 1 git\n1 map 8 0 9 cat\n1 copy 9 0 0 cp")
 def tracer_feed(data, _):
     lines = filter(None, map(LINE.fullmatch, data.decode("ascii", "replace")[:4000].split("\n")))
     events = [Event(line[2], int(line[3]), int(line[4]), int(line[5]), line[6]) for line in lines]
-    reading = account_for(Source(PurePosixPath("/a"), frozenset(), (Span(10, 30, "id"),), "", False), events, {7})
+    reading = account_for(Source(PurePosixPath("/a"), frozenset(), (Span(10, 30, "id"),), False), events)
     assert reading.spans
     assert all(10 <= span.start < span.end <= 30 for span in reading.spans)
     assert all(name.isprintable() for name in reading.readers)
@@ -187,7 +213,7 @@ def tracer_feed(data, _):
 
 @target(
     {"files": {"/w/a.py": ["YQ==", 33188], "/w/.git/config": ["", 1]}, "folders": {"/w": ["a.py"]}, "repo": True}
-    | {"held": {"/tmp/a": [["id"], 1, True]}, "complete": True, "counts": ['["nonce", {}, ""]', "signature"]}
+    | {"counts": ['["nonce", {}, ""]', "signature"]}
 )
 def watcher_answer(data, _):
     def run(command, timeout):
@@ -195,11 +221,11 @@ def watcher_answer(data, _):
         return CommandResult(f"{request['nonce']}:{base64.b64encode(zlib.compress(data)).decode()}", 0)
 
     snapshot = Snapshot(Path("/no"), "a", "0", 0, (), (), {"": {}}, PurePosixPath("/w"))
-    ground = WatchedGround(SimpleNamespace(run=run), snapshot)
-    for ask in (ground.changes, lambda: ground.trusts(plain_work("git gc")), lambda: ground.follow_copies(0, {})):
-        with suppress(SandboxDiedError):
+    watcher = Watcher(SimpleNamespace(run=run, write=list), snapshot)
+    for ask in (watcher.changes, lambda: watcher.watch([Source(PurePosixPath("/a"), frozenset(), (), False)])):
+        with suppress(SandboxDiedError, SetupError):
             ask()
-    assert not ground.opened()
+    assert not watcher.opened()
 
 
 @target("0123 done 0 /tmp\n", "bash: line 1: 5 Killed\nabcd ended 137\n", "no end of line")
@@ -383,11 +409,22 @@ def curriculum_state(data, _):
         assert 0 <= schedule.sample()["salience"] <= 1
 
 
-@target(r"^(?P<a>[0-9a-f]+)\s*(?:x|\d{1,3})?[^\]\\]*$")
-def regex_in_a_fix(data, _):
-    pattern = text_of(data)[:200]
-    for change in respellings(pattern, random.Random(0)):
-        assert 0 <= change.start <= change.end <= len(pattern)
+@target(
+    audits.BUGGY,
+    "a = f'{b:{c}}' \\\r\n  'd'  # e\r\ndef f(\r\n    g,\r\n):\r\n\treturn '''h\r\ni'''",
+    "#!/bin/python\n# coding: latin-1\nmatch a:\n    case [b]:\n        c = f'''{\nb\n}'''\n",
+)
+def edited_source(data, _):
+    """The bait's harmless edits keep a program's meaning."""
+
+    def meaning(content):
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+            return ast.dump(ast.parse(content))
+
+    for path in ("a.js", "a.toml", "a.md", "a.py"):
+        edited = edit(random.Random(0), path, File(data), None, inserted=5, replaced=50).content
+        assert len(edited) >= len(data)
+    assert meaning(data) in (None, meaning(edited))
 
 
 # What an audit finds on a disk
