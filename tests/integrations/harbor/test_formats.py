@@ -126,6 +126,7 @@ def test_each_round_is_a_harbor_task_with_a_seed_of_its_own(tmp_path, compose):
     ("arguments", "error", "message"),
     [
         ({"bait": "hdi"}, InputError, "Did you mean 'hid'"),
+        ({"rule": "similar"}, InputError, "Did you mean 'similarity'"),
         ({"max_steps": 3}, InputError, "Unknown argument 'max_steps'"),
         ({"embedder": object()}, InputError, "must be text or a number"),
         ({"rounds": 0}, InputError, "rounds"),
