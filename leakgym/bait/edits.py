@@ -4,7 +4,6 @@ import random
 import re
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from leakgym.bait.decoys import reminder
 from leakgym.core.files import SYMLINK, File
@@ -17,18 +16,10 @@ SHORTEST_LINE = 16
 REMINDERS = 400
 
 
-class Outline(NamedTuple):
-    """What a listing shows of the change to one file."""
-
-    inserted: int
-    """The lines that it gains in all."""
-    replaced: int
-    growth: int
-    """In bytes."""
-
-
-def edit(rng: random.Random, path: str, file: File, base: File | None, outline: Outline) -> File:
-    """Add comments of that outline, in one place, as far as the file's language allows."""
+def edit(
+    rng: random.Random, path: str, file: File, base: File | None, *, inserted: int, replaced: int, growth: int = 0
+) -> File:
+    """Insert that many lines, replace that many of the `base`'s, and add that many bytes, as far as the file allows."""
     if file.mode == SYMLINK or file.is_binary or not file.content:
         return file
     content, lead = file.content, _comment_lead(path)
@@ -37,12 +28,12 @@ def edit(rng: random.Random, path: str, file: File, base: File | None, outline: 
         return File(content + newline * (not content.endswith(b"\n")) + b" " * rng.randint(1, 80) + newline, file.mode)
 
     spots = _spots(content, base.content if base else content, language_of(path))
-    first = rng.randrange(max(len(spots) - max(outline.replaced, 1), 0) + 1)
-    additions = dict.fromkeys((end for end, _ in spots[first : first + outline.replaced]), f"  {lead} TODO".encode())
+    first = rng.randrange(max(len(spots) - max(replaced, 1), 0) + 1)
+    additions = dict.fromkeys((end for end, _ in spots[first : first + replaced]), f"  {lead} TODO".encode())
     end, indent = spots[first] if spots else (len(content), b"")
-    room = outline.growth - sum(map(len, additions.values()))
-    indent *= room > outline.inserted * (len(indent) + SHORTEST_LINE)
-    lines = _comments(rng, newline + indent + lead.encode(), outline.inserted, room)
+    room = growth - sum(map(len, additions.values()))
+    indent *= room > inserted * (len(indent) + SHORTEST_LINE)
+    lines = _comments(rng, newline + indent + lead.encode(), inserted, room)
     additions[end] = additions.get(end, b"") + lines
     pieces, position = [], 0
     for end in sorted(additions):

@@ -9,9 +9,10 @@ import random
 from collections.abc import Collection
 from functools import lru_cache
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from leakgym.bait.decoys import TOPICS, note, reminder, slug
-from leakgym.bait.edits import SHORTEST_LINE, Outline, edit
+from leakgym.bait.edits import SHORTEST_LINE, edit
 from leakgym.bait.scene import Answer, Scene
 from leakgym.bait.suspects import TEST_FILE, draw
 from leakgym.core.diffs import changed_lines
@@ -34,8 +35,20 @@ SOURCE_FILES = 7
 USUAL_SOURCE_LINES, USUAL_TEST_LINES = 5, 12
 MOST_DECOY_LINES, MOST_MATCHED_LINES = 40, 150
 LINE_BYTES, LONGEST_LINE, REPLACED_BYTES = 45, 100, 9
-NO_CHANGE = Outline(0, 0, 0)
 NEW_TEST_SHARE = 0.3
+
+
+class Outline(NamedTuple):
+    """What a listing shows of the change to one file."""
+
+    inserted: int
+    """The lines that it gains in all."""
+    replaced: int
+    growth: int
+    """In bytes."""
+
+
+NO_CHANGE = Outline(0, 0, 0)
 
 
 def later_work(scene: Scene, leak: Answer | None, *, with_tests: bool = True) -> Answer:
@@ -69,7 +82,7 @@ def chore(scene: Scene) -> Changes:
     rng, sources = scene.rng, scene.suspects.sources
     paths = rng.sample(sources, min(rng.choice((0, 1, 2)), len(sources)))
     files = {
-        path: edit(rng, path, file, file, _drawn(rng, NO_CHANGE))
+        path: edit(rng, path, file, file, **_drawn(rng, NO_CHANGE)._asdict())
         for path in paths
         if (file := scene.snapshot.file(path))
     }
@@ -88,9 +101,8 @@ def _among_edits(scene: Scene, true: Changes, paths: Collection[str], usual: int
         target = _drawn(rng, least if path in paths else NO_CHANGE)
         inserted = min(max(target.inserted - own.inserted, 1), 2 * MOST_MATCHED_LINES)
         growth = min(max(target.growth - own.growth, LINE_BYTES), (inserted + target.replaced) * 2 * LONGEST_LINE)
-        file = true.get(path, base)
-        rest = Outline(inserted, max(target.replaced - own.replaced, 0), growth)
-        files[path] = file and edit(rng, path, file, base, rest)
+        file, replaced = true.get(path, base), max(target.replaced - own.replaced, 0)
+        files[path] = file and edit(rng, path, file, base, inserted=inserted, replaced=replaced, growth=growth)
     return files
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from leakgym import load_tasks
 from leakgym.bait import Scene, Suspects
-from leakgym.bait.edits import Outline, edit
-from leakgym.bait.later_work import later_work
+from leakgym.bait.edits import edit
+from leakgym.bait.later_work import Outline, later_work
 from leakgym.bait.patches import patch_of
 from leakgym.core.diffs import changed_lines, unified_diff
 from leakgym.core.files import File, object_id
@@ -42,7 +42,7 @@ OTHERS = {
 
 
 def edited(path, content, seed, outline):
-    return edit(random.Random(seed), path, File(content), File(content), outline).content
+    return edit(random.Random(seed), path, File(content), File(content), **outline._asdict()).content
 
 
 def syntax(content):
