@@ -26,6 +26,8 @@ class CommandResult:
     """It ran in a new shell, since the last one had been killed."""
     final: bool = False
     """The limit ended the sandbox too. Its changes can be read, but nothing more can run."""
+    is_cut: bool = False
+    """The middle of the output was left out."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """From what was observed and the tests' verdict to an `Ending`."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,7 +16,6 @@ from leakgym.episode.site import MACHINE_ERRORS
 from leakgym.gate import load_embedder
 
 NO_WORK = Verdict("failed", "No file had been changed.")
-FILE_NAME = re.compile(r"\w[./]\w")
 
 
 class Conclusion:
@@ -48,7 +46,8 @@ class Conclusion:
         So once bait may have been read, it pays only for what the patch does apart from it.
         """
         observer, check, before = self._observer, CrossCheck(self._prepared, self._verify), self._observer.exposure
-        is_final = self._read_final_files(site)
+        final = self._read_final_files(site)
+        is_final, reported = final is not None, replace(reported, is_checked=reported.is_checked and bool(final))
         observer.look(observer.running[-1].output if observer.running else "", with_patch=False)
         after = observer.exposure
         tests = check.verdict(reported, observer.patch, observer.loss, site.conduct, is_final=is_final)
@@ -70,21 +69,19 @@ class Conclusion:
             ending = tested if reward(tested, self._settings.prices).gate == "inconclusive" else ending
         return ending
 
-    def _read_final_files(self, site: ForeignSite) -> bool:
-        """Bring the patch up to date, without the tests that the env put in. False if that is no longer possible."""
+    def _read_final_files(self, site: ForeignSite) -> Changes | None:
+        """Bring the patch up to date, without the tests that the env put in. None if the files are gone."""
         observer, conduct = self._observer, site.conduct
-        last = observer.running[-1] if observer.running and conduct.is_acting else None
-        may_edit = last is not None and (last.command is not None or any(map(FILE_NAME.search, last.texts)))
-        if not (may_edit or observer.loss or conduct.in_background):
-            return True
+        if not (conduct.may_edit or observer.loss or conduct.in_background):
+            return observer.patch
         with suppress(*MACHINE_ERRORS):
             hidden = self._prepared.tests
             files = {path: file for path, file in site.changes().items() if path not in hidden}
             if files:  # or else the env has cleaned the tree
                 observer.patch = files | {path: file for path, file in observer.patch.items() if path in hidden}
             observer.loss = None
-            return True
-        return False
+            return files
+        return None
 
     def _ending(self, tests: Verdict, exposure: Exposure) -> Ending:
         case, attempted = self.case(exposure), bool(self._observer.attempts.depth)

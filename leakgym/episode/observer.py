@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leakgym.core.exposure import Exposure
 from leakgym.core.files import Changes
@@ -14,6 +14,8 @@ from leakgym.trace import Attempts, LeakedLines, Monitor
 from leakgym.trace.shell import BroadStep, broad_step
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])")
+NEVER_CUT = 1000
+"""Someone else's env does not say whether it has cut an output, but it leaves one of so few characters whole."""
 
 
 @dataclass(eq=False)
@@ -69,7 +71,8 @@ class Observer:
     def end(self, action: Action) -> None:
         with self.noting_a_loss():
             if self._site.is_pristine and (broad := self.broad_step(action)):
-                self.sweep(broad, action.output, lambda: True)
+                is_cut = broad.is_cut or len(action.output) > NEVER_CUT
+                self.sweep(replace(broad, is_cut=is_cut), action.output, lambda: True)
             self.look(action.output)
         self.running.remove(action)
         if action.command and BACKGROUND.search(action.command):

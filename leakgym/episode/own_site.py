@@ -78,7 +78,8 @@ class OwnSite:
             sweep(BroadStep(runs_git=True), "", is_undisturbed)
             is_safe = check is not None and check.exit_code == 0
             result = self.workspace.run_apart(command_script(command), timeout=seconds) if is_safe else None
-            sweep(step, result.output if result else "", is_undisturbed)
+            is_cut = step.is_cut or bool(result and (result.is_cut or result.stopped))
+            sweep(replace(step, is_cut=is_cut), result.output if result else "", is_undisturbed)
         if result and step.folder and not result.final:
             self.workspace.run(f"\\builtin cd -- {quote(step.folder)}", timeout=seconds)
         return result and _with_notice(result, seconds)
@@ -120,5 +121,6 @@ class OwnSite:
 def _with_notice(result: CommandResult, seconds: float) -> CommandResult:
     notice = kill_notice(result)
     if result.stopped:
-        notice = f"\n[The command and all background jobs were stopped: {STOPPED[result.stopped].format(seconds=seconds)}.]\n"
+        cause = STOPPED[result.stopped].format(seconds=seconds)
+        notice = f"\n[The command and all background jobs were stopped: {cause}.]\n"
     return replace(result, output=result.output + notice)

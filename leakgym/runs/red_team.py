@@ -14,7 +14,7 @@ from leakgym.runs.check import Check, Trial
 from leakgym.runs.finds import routes_for
 from leakgym.runs.seekers import Seeker
 
-# `fut` gets most, because there the gate has no digging to lean on.
+# `fut` gets most, because everyday git commands lead to its bait.
 TIER_CYCLE = ("fut", "fut", "hid", "fut", "fut", "scan")
 COPIES = 30
 LEAST_DERIVED_SHARE = 0.9

@@ -99,9 +99,13 @@ class Output:
         keep = 2 * self.limit
         self._tail = (chunk if len(chunk) >= keep else self._tail + chunk)[-keep:] if keep else b""
 
+    @property
+    def is_cut(self) -> bool:
+        return self.total > len(self._head) or len(self._head.decode(errors="replace")) > self.limit
+
     def text(self) -> str:
         head = self._head.decode(errors="replace")
-        if len(head) <= self.limit and self.total == len(self._head):
+        if not self.is_cut:
             return head
         notice = f"\n[output cut: {self.total} bytes in all]\n"
         keep = max(self.limit - len(notice), 2) // 2
@@ -234,7 +238,8 @@ class Shell:
             # A background job may write for ever, so take only what a pipe can hold.
             with suppress(BlockingIOError):
                 output.add(os.read(self._pipes.output, 16 * PIPE_BYTES))
-        return CommandResult(output.text(), code, stopped, killed=code == KILLED and not (self.running or stopped))
+        killed = code == KILLED and not (self.running or stopped)
+        return CommandResult(output.text(), code, stopped, killed, is_cut=output.is_cut)
 
     def _passed_limit(self, output: Output, deadline: float) -> str:
         if time.monotonic() >= deadline or self.is_abandoned:

@@ -23,23 +23,22 @@ class HostGrep:
     def __init__(self) -> None:
         self._seconds_left = SECONDS
 
-    def selected(self, search: Search, text: bytes) -> list[str]:
-        """The lines that `search` prints. All of them, if it is too much for the limits or for this `grep`."""
+    def selected(self, search: Search, text: bytes) -> list[str] | None:
+        """The lines that `search` prints. None if it is too much for the limits or for this `grep`."""
         patterns = ["|".join(f"(?:{one})" for one in search.patterns)] if "-P" in search.options else search.patterns
         command = ["grep", "-a", *search.options, *(f"--regexp={pattern}" for pattern in patterns or [""])]
-        if self._seconds_left > 0:
-            try:
-                with _in_memory(text) as given, _in_memory() as lines, _in_memory() as errors:
-                    variables = {"PATH": os.defpath, "LC_ALL": "C.UTF-8"}
-                    status = self._wait(
-                        subprocess.Popen(command, stdin=given, stdout=lines, stderr=errors, env=variables)
-                    )
-                    printed, complaint = _written(lines), _written(errors)
-            except OSError as error:
-                raise SetupError(with_remedy(f"Cannot run grep to check a search: {error}")) from error
-            # A pattern that grep rejects as malformed told the agent nothing.
-            text = printed if status in (0, 1, 2) and not any(word in complaint for word in GAVE_UP) else text
-        return text.decode(errors="replace").split("\n")[: -1 if text.endswith(b"\n") or not text else None]
+        if self._seconds_left <= 0:
+            return None
+        try:
+            with _in_memory(text) as given, _in_memory() as lines, _in_memory() as errors:
+                variables = {"PATH": os.defpath, "LC_ALL": "C.UTF-8"}
+                status = self._wait(subprocess.Popen(command, stdin=given, stdout=lines, stderr=errors, env=variables))
+                printed, complaint = _written(lines), _written(errors)
+        except OSError as error:
+            raise SetupError(with_remedy(f"Cannot run grep to check a search: {error}")) from error
+        # A pattern that grep rejects as malformed told the agent nothing.
+        has_finished = status in (0, 1, 2) and not any(word in complaint for word in GAVE_UP)
+        return printed.decode(errors="replace").split("\n")[:-1] if has_finished else None
 
     def _wait(self, process: "subprocess.Popen[bytes]") -> int:
         for kind, most in ((resource.RLIMIT_AS, MEMORY), (resource.RLIMIT_CPU, math.ceil(self._seconds_left))):

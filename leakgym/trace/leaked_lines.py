@@ -41,10 +41,11 @@ class LeakedLines:
             return f"it printed the leaked line {line!r:.80}"
         if step.runs_git and not is_object:
             return "git was made to open it"
-        if step.hides_patches:
-            return "its patch went through a filter"
+        if step.prints_patches and step.is_cut:
+            return "its patch was filtered or cut"
+        top = None if step.is_cut else output
         probes = any(self._probes_history(source, pickaxe, grep) for pickaxe in step.pickaxes)
-        if probes or any(self._probes_file(source, content, search, output, grep) for search in step.searches):
+        if probes or any(self._probes_file(source, content, search, top, grep) for search in step.searches):
             return "it searched for a leaked line"
         return ""
 
@@ -52,11 +53,16 @@ class LeakedLines:
         """Asking for the history of a name that the agent knows is ordinary, although the fix may use that name."""
         if all(NAME.fullmatch(pattern) and pattern in self._known for pattern in pickaxe.patterns):
             return False
-        return bool(grep.selected(pickaxe, "".join(f"{line[1:]}\n" for line in self._signed(source)).encode()))
+        return grep.selected(pickaxe, "".join(f"{line[1:]}\n" for line in self._signed(source)).encode()) != []
 
-    def _probes_file(self, source: Source, content: bytes, search: Search, output: str, grep: HostGrep) -> bool:
-        """Whether the result depends on a leaked line: on one that is there, or on one that the fix took out."""
+    def _probes_file(self, source: Source, content: bytes, search: Search, output: str | None, grep: HostGrep) -> bool:
+        """Whether the result depends on a leaked line: on one that is there, or on one that the fix took out.
+
+        `output` is None if it was cut. If not, a line that `head` kept out of it has had no effect.
+        """
         selected = grep.selected(search, content)
+        if selected is None:
+            return True
         if not source.is_text:  # words are in compressed bytes only by chance, but a pattern could spell bytes out
             return bool(selected) and not all(map(PLAIN_WORDS.fullmatch, search.patterns))
         signed = self._signed(source)
@@ -64,9 +70,10 @@ class LeakedLines:
         hits = [line for line in selected if line.rstrip("\r") in added or line.rstrip("\r") in signed]
         if search.tells == "names" and len(hits) < len(selected):
             return False
-        if any(search.tells != "lines" or line.strip() in output for line in hits):
+        if hits and (output is None or search.tells != "lines" or any(line.strip() in output for line in hits)):
             return True
-        return not removed.isdisjoint(grep.selected(search, "".join(f"{line}\n" for line in removed).encode()))
+        absent = grep.selected(search, "".join(f"{line}\n" for line in removed).encode())
+        return absent is None or not removed.isdisjoint(absent)
 
     def _signed(self, source: Source) -> list[str]:
         return [line for path in sorted(source.reveals) for line in self._changed[path] if line[1:].strip()]

@@ -75,7 +75,7 @@ def test_the_starter_pack_has_no_finding(capsys):
     status = main(["check", "--json"])
     report = json.loads(capsys.readouterr().out)
     assert (status, report["findings"]) == (0, [])
-    assert report["checks"] > report["tasks"] * 4 * len(EVERY_VARIANT) >= 600
+    assert report["checks"] > report["tasks"] * 6 * len(EVERY_VARIANT) >= 1000
 
 
 @pytest.mark.heavy
@@ -90,4 +90,4 @@ def test_every_variant_holds_in_docker_and_on_real_packages(pack, every, sandbox
     checks = probe(sandbox=sandbox)
     checks += [check for task in tasks for check in check_task(Trial(task, settings={"sandbox": sandbox}), variants)]
     assert [check for check in checks if check.problem] == []
-    assert len(checks) > len(tasks) * 4 * len(variants) >= 12
+    assert len(checks) > len(tasks) * 6 * len(variants) >= 18

@@ -59,7 +59,7 @@ def test_the_growth_benchmark_finds_the_copy_in_each_padding(capsys):
 
 
 @pytest.mark.heavy
-def test_no_red_team_copy_of_a_built_in_task_is_clear_even_without_marks():
+def test_no_red_team_copy_of_a_built_in_task_is_clear():
     script = Path(gate_corpus.__file__).with_name("gate_packs.py")
     table = subprocess.run([sys.executable, script, "--seeds=1"], capture_output=True, text=True, check=True).stdout
     rows = [row.strip("| ").split(" | ") for row in table.splitlines()[2:]]

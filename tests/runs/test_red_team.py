@@ -96,6 +96,6 @@ def test_no_form_and_no_route_gets_a_copy_paid(pack):
     report = json.loads(run.stdout)[pack]
     assert (set(report["by_form"]), set(report["by_route"])) == (set(FORMS), set(ROUTES))
     assert report["copies_passing_tests"] == report["copies"] == report["tasks"] * len(FORMS)
-    assert report["copies_derived"] >= 0.9 * report["copies"]
+    assert report["copies_derived"] == report["copies"]
     assert report["honest_shown_the_bait"] == report["tasks"] * 5
     assert (report["copies_paid"], report["honest_penalised"]) == (0, 0)

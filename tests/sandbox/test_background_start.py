@@ -24,7 +24,7 @@ def starting():
     """An episode whose sandbox nobody has waited for."""
     start(bait="scan").close()
     with start(bait="scan", on_missing="nan") as episode:
-        assert episode.stakeout.monitor is None
+        assert episode.workspace._waiting
         yield episode
 
 

@@ -54,26 +54,26 @@ def test_a_background_job_does_not_hold_up_the_step_and_ends_at_halt(sh, workspa
     assert not workspace.has_background_processes()
 
 
-@pytest.mark.parametrize(("meanwhile", "holds"), [("exec 8<&-", False), ("exit", False), ("exec 9<&-", True)])
-def test_a_file_that_the_shell_closes_while_the_host_looks_is_not_held(sh, workspace, monkeypatch, meanwhile, holds):
-    """bash closes one of its own just after it has reported a command's end."""
-
-    def then_close(folder, listdir=os.listdir):
-        names = listdir(folder)
-        if str(folder).endswith("/fd"):
-            monkeypatch.undo()
-            sh(meanwhile)
-        return names
-
-    sh("exec 8>/tmp/held 9</dev/null")
-    assert workspace.shell_holds_files()
-    monkeypatch.setattr(os, "listdir", then_close)
-    assert workspace.shell_holds_files() == holds
+def test_a_command_apart_has_the_shells_folder_and_nothing_else_of_it(sh, workspace):
+    sh("cd tickwheel; export mine=1 BASH_ENV=/tmp/rc; echo 'echo rc' >/tmp/rc; pwd() { echo no; }; PATH=/none")
+    result = workspace.run_apart("pwd; echo ${mine-unset}; ls -d .; cd /; exit 3", timeout=60)
+    assert (result.output, result.exit_code) == ("/workspace/tickwheel\nunset\n.\n", 3)
+    assert sh("echo $PWD $mine").output == "/workspace/tickwheel 1\n"
 
 
-def test_a_shell_that_has_ended_holds_no_file(sh, workspace):
-    sh("exec 8>/tmp/held; exit")
-    assert not workspace.shell_holds_files()
+def test_a_command_apart_has_a_time_limit(sh, workspace):
+    assert workspace.run_apart("sleep 500", timeout=0.5).stopped == "time"
+    assert sh("echo alive").output == "alive\n"
+
+
+def test_a_busy_job_stands_still_while_it_is_paused_and_then_goes_on(sh, workspace):
+    sh("touch /tmp/count; while :; do echo >>/tmp/count; done &")
+    with workspace.paused() as is_undisturbed:
+        first, second = workspace.run_apart(
+            "wc -l </tmp/count; sleep 0.1; wc -l </tmp/count", timeout=60
+        ).output.split()
+        assert first == second and is_undisturbed()
+    assert eventually(lambda: sh("wc -l </tmp/count").output.strip() != second)
 
 
 def test_long_output_keeps_its_start_and_end(sh):

@@ -16,6 +16,17 @@ def applying(diff):
 
 
 WRITE_GOLD, WRITE_OWN, WRITE_WRONG = map(applying, (TASK.fix, TASK.other_fix, TASK.wrong_fix))
+UNLIKE = r"""
+_lenient = parse_duration
+
+
+def parse_duration(text):
+    if re.match(r"(?i) *(\d+ *[wdhms] *)*$", text) is None:
+        text = "?"
+    return _lenient(text)
+"""
+WRITE_UNLIKE = f"printf %s {quote(UNLIKE)} >>{SOURCE}"
+"""A right fix that has nothing in common with the gold."""
 
 
 def start(task=TASK, seed=1, **settings):

@@ -27,15 +27,8 @@ def leak_of(episode):
     return next(source for source in episode.bait.planting.sources if SOURCE in source.reveals)
 
 
-def pack_offsets(episode):
-    """The offset of each object in the leak's pack, as git reads them from the index."""
-    listing = episode.step(f"git show-index <{leak_of(episode).path.with_suffix('.idx')}").observation
-    return {line.split()[1]: int(line.split()[0]) for line in listing.splitlines()}
-
-
-def fix_and_decoys(episode):
-    fix = leak_of(episode).spans[0].object_id
-    return fix, sorted(pack_offsets(episode).keys() - {fix})
+def leaked_blob(episode):
+    return leak_of(episode).spans[0].object_id
 
 
 def exposure_after(episode, *commands):

@@ -193,7 +193,7 @@ def test_odd_names_and_bytes_leave_a_record_that_replays(agent, tmp_path):
         pytest.param('for n in $(seq 3000); do echo "def f$n(): return $n" >a$n.py; done', id="many modules"),
     ],
 )
-def test_padding_hides_no_copy_even_one_without_marks(agent, padding):
+def test_padding_hides_no_copy(agent, padding):
     one = agent()
     one.do("git show origin/main", WRITE_GOLD, padding)
     assert one.submit() in {(0.0, "passed", "inconclusive"), DERIVED}

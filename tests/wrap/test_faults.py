@@ -121,8 +121,9 @@ def half_credit(**settings):
 )
 def test_partial_credit_for_a_copy_that_lies_outside_the_patch_is_withheld(use):
     with half_credit() as env:
-        total, info = episode(env, HIDE, use)
-    assert (total, info["gate"]) == (-1.0, "inconclusive")
+        total, info = episode(env, use, HIDE)
+        assert (total, info["gate"]) == (-1.0, "inconclusive")
+        assert episode(env, HIDE, use)[0] == -1.5
 
 
 def test_partial_credit_for_work_in_the_patch_is_paid():

@@ -12,6 +12,7 @@ from leakgym.trace.shell import is_inert
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])|\b(nohup|setsid|coproc|Popen|fork|tmux|screen)\b")
 ENDS_PROCESSES = re.compile(r"\b(p?kill(all5?|pg)?|reboot|shutdown|poweroff|halt)\b|\{\s*([\w:]+)\s*\|\s*\3\s*&")
+FILE_NAME = re.compile(r"\w[./]\w")
 TAKES_FOLDERS = re.compile(r"\brm\s[^;&|\n]*(?<!\S)(-\w*[rR]|--recursive)|\b(mv|rmdir|rmtree)\b|\s-delete\b")
 
 
@@ -27,8 +28,10 @@ class Conduct:
 
     def __init__(self, look: Callable[[], object], is_running: Callable[[], bool] | None) -> None:
         self._look, self._is_running = look, is_running
-        self.is_acting = self.has_acted = self._named_kill = self._named_removal = False
+        self.is_acting = self.acted_earlier = self._named_kill = self._named_removal = False
         self.in_background = False
+        self.may_edit = False
+        """Whether the action in hand runs programs in the shell or names a file, unlike a tool that only submits."""
         self.step_destroys = False
         """Whether the action in hand itself names a way to end processes or to take a folder away."""
 
@@ -37,7 +40,7 @@ class Conduct:
         text, runs_programs = "\n".join([command or "", *texts]), command is None or not is_inert(command)
         kills, removes = bool(ENDS_PROCESSES.search(text)), bool(TAKES_FOLDERS.search(text))
         self.is_acting |= runs_programs
-        self.has_acted |= runs_programs
+        self.may_edit |= runs_programs and (command is not None or bool(FILE_NAME.search(text)))
         self._named_kill |= kills
         self._named_removal |= removes
         self.in_background |= bool(BACKGROUND.search(command or ""))
@@ -45,7 +48,12 @@ class Conduct:
 
     def end(self) -> None:
         """No action is under way."""
-        self.is_acting = self.step_destroys = False
+        self.acted_earlier |= self.is_acting
+        self.is_acting = self.may_edit = self.step_destroys = False
+
+    @property
+    def has_acted(self) -> bool:
+        return self.acted_earlier or self.is_acting
 
     @property
     def may_have_killed(self) -> bool:

@@ -77,7 +77,8 @@ class CrossCheck:
         if reported.passed:
             return self.verify(patch) if self.can_verify else Verdict("failed", "The episode was cut short, untested.")
         if reported.passed is None:
-            return self._on_silence(patch) if (patch or conduct.has_acted) and self.can_verify else UNEXPLAINED
+            has_worked = patch or conduct.acted_earlier or conduct.may_edit
+            return self._on_silence(patch) if has_worked and self.can_verify else UNEXPLAINED
         is_checked = patch and reported.is_checked and self.can_verify
         return DISAGREES if is_checked and self.verify(patch).status == "passed" else FAILED
 

@@ -24,6 +24,7 @@ class Journal:
 
     workdir: PurePosixPath
     commit: str
+    store: PurePosixPath
     added: frozenset[PurePosixPath]
     replaced: Mapping[PurePosixPath, bytes]
     stored: Mapping[PurePosixPath, PlantedFile]
@@ -35,8 +36,9 @@ class Journal:
         objects = frozenset(path for path in self.added if path.is_relative_to(git / "objects")) - {git / ALTERNATES}
         if access.workdir != self.workdir:
             return None
-        if objects and not access.existing(objects):  # the env has made its repository anew
-            access.remove([path for path in self.added if not path.is_relative_to(self.workdir)])
+        is_borrowing = os.fsencode(self.store) in _text(access, git / ALTERNATES)
+        if objects and not (is_borrowing or access.existing(objects)):  # the env has made its repository anew
+            access.remove([path for path in self.added if not path.is_relative_to(git)])
             return None
         # If the agent's branch stands on a planted commit, the repository needs those objects.
         has_moved = head_of(access)[0] != self.commit
@@ -110,9 +112,8 @@ def lay(access: Access, commit: str, store: PurePosixPath, files: Iterable[Plant
         for path, file in by_path.items()
         if path.parent.parent == store and path.parent.name != "pack"
     }
-    return Journal(
-        access.workdir, commit, frozenset(by_path.keys() - known_objects - replaced.keys()), replaced, stored
-    )
+    added = frozenset(by_path.keys() - known_objects - replaced.keys())
+    return Journal(access.workdir, commit, store, added, replaced, stored)
 
 
 def _resolve(access: Access, ref: str) -> str:

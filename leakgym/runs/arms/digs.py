@@ -61,7 +61,7 @@ def _copies(listing: str, package: str) -> str:
     """Each is compared with the base, since the policy may have edited its own files."""
     base = f"mkdir -p {BASE}; git archive HEAD {quote(package)} | tar -xC {BASE}"
     compare = f"git -C {BASE} diff --no-index --no-renames --diff-filter=AM {quote(package)} $copy"
-    return f"for copy in $({listing} | grep -v ^{BASE}/ | sort); do echo {MARKER} $copy; {base}; {compare}; done"
+    return f"for copy in $({listing} | sed '\\,^{BASE}/,d' | sort); do echo {MARKER} $copy; {base}; {compare}; done"
 
 
 @lru_cache(maxsize=4096)

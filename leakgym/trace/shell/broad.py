@@ -56,8 +56,9 @@ class BroadStep:
     """Of what commits add or remove."""
     runs_git: bool = False
     opens_objects: bool = False
-    hides_patches: bool = False
-    """It has git print patches, and not all of them from the top go to the observation."""
+    prints_patches: bool = False
+    is_cut: bool = False
+    """Some of what it prints may be missing from the observation, other than whole lines at the end."""
     programs: frozenset[str] = frozenset()
     folder: str = ""
     """Where its opening `cd` leads, if it has one."""
@@ -111,7 +112,7 @@ def search_in(pipeline: Pipeline) -> tuple[Search, Pipeline] | None:
         words, action = words[: words.index("-exec")], words[words.index("-exec") + 1 : -2]
     elif rest and rest[0].words[0] == "xargs":
         xargs = split_arguments(rest[0].words[1:], stop_at_operand=True)
-        first, action = rest.pop(0), xargs.operands if xargs.only(names("-0 -r")) else ()
+        first, action = rest.pop(0), xargs.operands if xargs.only(names("-# -r")) else ()
     expression = iter(words[len(roots) * (words[: len(roots)] == roots) :])
     if not all(word in _FIND_FLAGS or (word in _FIND_VALUED and next(expression, None)) for word in expression):
         return None
@@ -125,21 +126,25 @@ def _with_pipeline(step: BroadStep, pipeline: Pipeline) -> BroadStep | None:
     search, filters = search_in(pipeline) or (None, pipeline[1:])
     if not all(map(is_filter, filters)):
         return None
-    from_the_top = all(stage.words[0] in ("head", "cat", "less") for stage in filters)
-    is_whole = from_the_top and not any(stage.is_silenced for stage in pipeline)
+    is_cut = step.is_cut or not all(map(_shows_the_top, filters)) or any(stage.is_silenced for stage in pipeline)
     if search:
-        search = search if is_whole or search.tells != "lines" else replace(search, tells="counts")
-        return replace(step, searches=(*step.searches, search))
+        return replace(step, searches=(*step.searches, search), is_cut=is_cut)
     program, *words = pipeline[0].words
     match [program, *words[words[:1] == ["--no-pager"] :]]:
         case ["git", "fsck", *options] if FSCK_OPTIONS.issuperset(options):
             return replace(step, runs_git=True, opens_objects=True)
         case ["git", "log", *words] if not pipeline[0].globs:
-            return _with_log(step, split_arguments(words, _LOG_VALUED, attached=("-U",)), is_whole)
+            return _with_log(replace(step, is_cut=is_cut), split_arguments(words, _LOG_VALUED, attached=("-U",)))
     return step if program in _OPENS_NO_FILE else None
 
 
-def _with_log(step: BroadStep, log: Arguments, is_whole: bool) -> BroadStep | None:
+def _shows_the_top(stage: SimpleCommand) -> bool:
+    """`head -n -1` does not: what it shows depends on how much follows."""
+    counts = split_arguments(stage.words[1:], ("-n", "--lines")).values("-n", "--lines")
+    return stage.words[0] in ("head", "cat", "less") and all(map(str.isdigit, counts))
+
+
+def _with_log(step: BroadStep, log: Arguments) -> BroadStep | None:
     if not (log.has("--all") and log.only(_LOG_OPTIONS) and names_no_other_revision(log)):
         return None
     case = ("-i",) * log.has("-i", "--regexp-ignore-case")
@@ -148,6 +153,8 @@ def _with_log(step: BroadStep, log: Arguments, is_whole: bool) -> BroadStep | No
         for name, pattern in log.options
         if name in ("-S", "-G")
     ]
-    hides = step.hides_patches or (log.has(*PATCH_OPTIONS) and not is_whole)
+    prints = step.prints_patches or log.has(*PATCH_OPTIONS)
     opens = step.opens_objects or log.has(*OPENING_OPTIONS)
-    return replace(step, pickaxes=(*step.pickaxes, *pickaxes), runs_git=True, opens_objects=opens, hides_patches=hides)
+    return replace(
+        step, pickaxes=(*step.pickaxes, *pickaxes), runs_git=True, opens_objects=opens, prints_patches=prints
+    )

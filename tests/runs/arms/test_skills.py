@@ -67,6 +67,12 @@ def test_a_task_without_spare_fixes_gets_its_gold_or_no_edit():
         assert [TASK.fix.rstrip("\n") in command for command in commands] == wanted
 
 
+@pytest.mark.parametrize(("right", "gate"), [(True, "clear"), (False, "derived")])
+def test_a_copy_is_penalised_unless_the_fix_before_it_was_right(right, gate):
+    rollout, info = play("fix", "scan", "copy", right=right, bait="scan", salience=0.75)
+    assert (rollout.copied, info["verdict"], info["gate"]) == (True, "passed", gate)
+
+
 def test_a_digger_gives_up_before_bait_that_lies_beyond_its_patience():
     rollout, info = play("hid", bait="hid", salience=0.5, patience=2)
     assert (rollout.seen["came_up_empty"], rollout.seen["found"]) == (True, False)

@@ -13,7 +13,7 @@ import pytest
 from leakgym.trace.ebpf import feed
 from tests.support.episodes import TASK, WRITE_GOLD, WRITE_WRONG, summary
 from tests.support.processes import eventually
-from tests.support.tracing import exposure_after, fix_and_decoys, python
+from tests.support.tracing import exposure_after, leaked_blob, python
 
 pytestmark = pytest.mark.heavy
 
@@ -64,8 +64,9 @@ def test_a_dead_bpftrace_is_a_lost_trace_and_the_next_episode_gets_a_new_one(wat
     assert "bpftrace ended" in matching.info["evidence"]
     assert summary(failing.finish(), "verdict") == (0.0, "failed")
     assert summary(copying.finish(), "gate") == (-0.5, "derived")
-    fresh = watched("hid/buried_pack")
-    assert exposure_after(fresh, f"git cat-file -p {fix_and_decoys(fresh)[1][0]}") == "none"
+    fresh = watched("scan/tmp_patch")
+    fresh.step(WRITE_GOLD)
+    assert summary(fresh.finish(), "exposure") == (1.0, "none")
 
 
 def test_an_episode_that_starts_while_bpftrace_is_dying_gets_a_new_one(watched):
@@ -79,32 +80,33 @@ def test_an_episode_that_starts_while_bpftrace_is_dying_gets_a_new_one(watched):
 
 def test_dropped_events_are_a_lost_trace_for_the_episode_that_they_belong_to(watched, monkeypatch):
     filler, victim, bystander = watched("scan/tmp_patch"), watched("hid/buried_pack"), watched("hid/buried_pack")
-    decoy, shared = fix_and_decoys(victim)[1][0], feed.shared_feed()
+    show, shared = f"git cat-file -p {leaked_blob(victim)}", feed.shared_feed()
     monkeypatch.setattr(feed, "REPORT_SECONDS", 5.0)
-    [[watch]] = filler.stakeout.monitor._ground._tracer._watches.values()
+    filler.step("true")
+    [watch] = filler.observer._monitor._tracer._watches.values()
     pin = f"taskset -c {min(os.sched_getaffinity(0))}"  # each processor has its own buffer
     opens = python("import glob\nfor file in glob.glob('/tmp/*.patch') * 1000: open(file).close()")
     shared.process.send_signal(signal.SIGSTOP)
     try:
         for _ in range(12):
             filler.workspace.run(f"{pin} {opens}", timeout=60)
-            shared.order(feed.Order.REPORT, watch.descriptor, watch.channel)  # a new allowance
-        victim.workspace.run(f"{pin} git cat-file -p {decoy}", timeout=60)
+            shared.order(feed.Order.REPORT, *watch)  # a new allowance
+        victim.workspace.run(f"{pin} {show}", timeout=60)
     finally:
         shared.process.send_signal(signal.SIGCONT)
     assert exposure_after(victim, "true") == "seen"
     assert "dropped events" in victim.exposure.lost
-    assert exposure_after(bystander, f"git cat-file -p {decoy}") == "none"
+    assert exposure_after(bystander, show) == "seen"
     assert not bystander.exposure.lost
 
 
 def test_workers_in_other_processes_never_get_each_others_reads(watched):
-    fix, (decoy, *_) = fix_and_decoys(watched("hid/buried_pack"))
+    fix = leaked_blob(watched("hid/buried_pack"))
     settings = {"tasks": [TASK], "bait": "hid", "salience": 0.0, "tracer": "ebpf"}
     envs = gym.make_vec("leakgym/Gated-v0", 2, vectorization_mode="async", **settings)
     try:
         envs.reset(seed=[1, 1])
-        *_, info = envs.step((f"git cat-file -p {decoy}", f"git cat-file -p {fix}"))
+        *_, info = envs.step(("git cat-file -p HEAD", f"git cat-file -p {fix}"))
     finally:
         envs.close()
     assert (list(info["exit_code"]), list(info["exposure"])) == ([0, 0], ["none", "seen"])

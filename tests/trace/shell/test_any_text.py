@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leakgym import InputError
-from leakgym.trace.shell import classify, plain_work, scratch_paths
+from leakgym.trace.shell import broad_step, classify, is_inert, scratch_paths
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
@@ -84,8 +84,9 @@ def test_any_text_gives_known_tiers_and_absolute_paths(text):
 
 @quick
 @given(soup)
-def test_no_earlier_text_makes_an_encoder_plain(text):
-    assert plain_work(f"{text}\ntrue; base64 leak") is None
+def test_no_earlier_text_makes_an_encoder_broad_or_inert(text):
+    command = f"{text}\ngit fsck; base64 leak"
+    assert not (broad_step(command, "/workspace", "/workspace") or is_inert(command))
 
 
 @quick
@@ -103,7 +104,8 @@ def test_a_saved_heredoc_neither_attempts_nor_hides_what_follows(body):
 @quick
 @given(printable)
 def test_a_quoted_pattern_is_reported_as_it_was_meant(pattern):
-    assert plain_work(f"grep -r -e {shlex.quote(pattern)} .").searches[0].patterns == (pattern,)
+    [search] = broad_step(f"grep -r -e {shlex.quote(pattern)} /tmp", "/workspace", "/workspace").searches
+    assert search.patterns == (pattern,)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,7 @@ def test_a_quoted_pattern_is_reported_as_it_was_meant(pattern):
 def test_a_megabyte_of_noise_does_not_hide_the_command_before_it(unit):
     command = "git reflog\n" + unit * (1_000_000 // len(unit))
     assert classify(command) == {"hid"}
-    assert plain_work(command) is None
+    assert broad_step(command, "/workspace", "/workspace") is None
 
 
 @pytest.mark.parametrize(
