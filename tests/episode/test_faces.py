@@ -1,5 +1,8 @@
 """The faces that need no other library."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import gymnasium as gym
 import pytest
 
@@ -9,6 +12,7 @@ from leakgym.runs.records.replay import Reviewer
 from tests.support import foreign_env
 from tests.support.episodes import TASK, play
 from tests.support.faces import test_the_same_commands_earn_the_same_through_every_face  # noqa: F401
+from tests.support.manual import example, execute
 from tests.support.needs import need_docker
 
 OWN = {"tasks": [TASK], "cache_verdicts": True}
@@ -28,11 +32,15 @@ def episode(commands, bait, _):
 
 def episode_in_a_workspace(commands, bait, _):
     box = foreign_env.Folder()
-    with Episode(TASK, 1, workspace=box.workspace, cache_verdicts=True, **bait) as played:
-        for command in commands:
-            with played.action(command) as action:
-                action.output = box.run(command)[1]
-        last = played.finish()
+    last = execute(
+        example("wrap.md", "episode.action(command)"),
+        leakgym=SimpleNamespace(Episode=partial(Episode, cache_verdicts=True, **bait)),
+        task=TASK,
+        seed=1,
+        folder=box.workspace,
+        commands=commands,
+        run=lambda command: box.run(command)[1],
+    )["last"]
     box.remove()
     return last.reward, last.info
 
