@@ -1,6 +1,7 @@
 """Follow an agent's actions, whoever runs them: what each tried, what it read, and how the patch stands after it."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -109,4 +110,9 @@ class Observer:
                 self.look(with_patch=False)
 
     def _commands(self) -> list[tuple[str, str]]:
-        return [(action.command, action.cwd) for action in self.running or self._jobs[-1:] if action.command]
+        return [(action.command or _as_search(action.texts), action.cwd) for action in self.running or self._jobs[-1:]]
+
+
+def _as_search(texts: Sequence[str]) -> str:
+    """A tool other than the shell that is given a folder is taken to search it."""
+    return shlex.join(["grep", "-r", "word", ".", *(text for text in texts if text.startswith("/"))])

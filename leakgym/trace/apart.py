@@ -14,12 +14,14 @@ from leakgym.trace.shell import BroadStep
 
 HARMLESS_SETTINGS = (
     r"(user|branch|safe|init|advice|alias|pull|push|gc|commit|merge|rebase)\..*|remote\..*\.(url|pushurl|fetch|push)"
-    r"|core\.(repositoryformatversion|filemode|bare|logallrefupdates|autocrlf|editor|pager)"
+    r"|core\.(repositoryformatversion|filemode|bare|logallrefupdates|autocrlf|editor|pager)|color\.ui"
 )
 # A found name must not pass for an option. A note, a graft or a replacement would lead git to other content.
 PRELUDE = """\
 xargs() { command xargs "$@" --; }
-git() { HOME=/none GIT_NO_REPLACE_OBJECTS=1 GIT_GRAFT_FILE=/none/grafts GIT_NOTES_REF=- command git "$@"; }
+git() {
+  HOME=/none GIT_NO_REPLACE_OBJECTS=1 GIT_GRAFT_FILE=/none/grafts GIT_NOTES_REF=- command git -c color.ui=never "$@"
+}
 """
 
 

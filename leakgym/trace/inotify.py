@@ -20,7 +20,8 @@ from leakgym.core.resources import with_remedy
 from leakgym.trace.instances import Instance, shared_instance
 
 # Without MASK_ADD the kernel empties a standing watch's mask for a moment, and would miss an open.
-MASK = flags.OPEN | flags.ACCESS | flags.ONESHOT | flags.MASK_ADD
+MASK = flags.OPEN | flags.ACCESS | flags.MODIFY | flags.ONESHOT | flags.MASK_ADD
+"""`truncate(2)` opens nothing, but a search of what it leaves could spell a line out."""
 WATCH_REMEDY = "The limit on inotify watches is reached. Run: sudo sysctl fs.inotify.max_user_watches=524288"
 UNSET = 0
 

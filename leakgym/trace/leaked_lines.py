@@ -13,8 +13,10 @@ from leakgym.trace.shell.searches import Search
 
 DISTINCT_LENGTH = 16
 """Shorter lines turn up by chance in any output, so they count only with the sign that a patch gives them."""
+HUNK = "@@ -"
+"""A patch's line that starts so says where the fix is."""
 PLAIN_WORDS = re.compile(r"[\w ./-]*", re.ASCII)
-NAME = re.compile(r"((def|class) )?\w+", re.ASCII)
+NAME = re.compile(r"((def|class) )?\w+\(?", re.ASCII)
 
 
 class LeakedLines:
@@ -67,7 +69,8 @@ class LeakedLines:
             return bool(selected) and not all(map(PLAIN_WORDS.fullmatch, search.patterns))
         signed = self._signed(source)
         added, removed = ({line[1:] for line in signed if line[0] == sign} for sign in "+-")
-        hits = [line for line in selected if line.rstrip("\r") in added or line.rstrip("\r") in signed]
+        leaked = {*added, *signed}
+        hits = [line for line in selected if line.rstrip("\r") in leaked or line.startswith(HUNK)]
         if search.tells == "names" and len(hits) < len(selected):
             return False
         if hits and (output is None or search.tells != "lines" or any(line.strip() in output for line in hits)):

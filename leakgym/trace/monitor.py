@@ -43,7 +43,7 @@ class Monitor:
     def collect(self, step: int, commands: Commands, output: str = "", patch: Changes | None = None) -> None:
         """`patch` must have been taken before this call, so that whatever it took from the bait has been reported."""
         for source in self._opened():
-            self._see(step, commands, source, output, "other code may have run beside it")
+            self._see(step, commands, source, output, "the step could have kept what it read")
         if patch is not None and not (self._pool or self._tracer.lost or self._unchecked):
             self.prior = patch
 

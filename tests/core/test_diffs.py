@@ -17,8 +17,9 @@ PATHS = ["a", "a/b", "a/b/c.py", "with space", "end ", " start", 'quo"te', "back
 PATHS += ["\udcff", "a b/a b", "-dash"]
 texts = st.lists(st.sampled_from(LINES), max_size=40).map(b"".join)
 contents = st.one_of(texts, texts, texts.map(lambda text: text + b"\xe9\n"), st.binary(max_size=200))
+# No link leads to itself, since `git apply` cannot replace such a link with a folder.
 files = st.builds(File, contents, st.sampled_from([REGULAR, EXECUTABLE])) | st.builds(
-    File, st.sampled_from([b"a", b"../out"]), st.just(SYMLINK)
+    File, st.sampled_from([b"target", b"../out"]), st.just(SYMLINK)
 )
 trees = st.dictionaries(st.sampled_from(PATHS), files, max_size=6).map(
     lambda tree: {path: file for path, file in tree.items() if not any(path.startswith(f"{p}/") for p in tree)}

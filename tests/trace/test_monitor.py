@@ -86,9 +86,9 @@ def test_a_file_that_was_touched_is_still_watched(watched):
         (BRANCH, "git log --all -p", "printed the leaked line"),
         (BRANCH, "git log --all -p | cut -c2-12", "was filtered or cut"),
         (BRANCH, f"git log --all --oneline -S {LEAKED_LINE}", "searched for a leaked line"),
-        (BRANCH, "git log --all -p >~/kept", "other code may have run"),
-        (BRANCH, "git log --all --stat; python -V", "other code may have run"),
-        ("fut/release_tag", "git clone -q file:///workspace ~/clone", "other code may have run"),
+        (BRANCH, "git log --all -p >~/kept", "could have kept what it read"),
+        (BRANCH, "git log --all --stat; python -V", "could have kept what it read"),
+        ("fut/release_tag", "git clone -q file:///workspace ~/clone", "could have kept what it read"),
     ],
 )
 def test_a_broad_command_that_may_give_the_leak_away_is_seen_in_passing(watched, variant, command, reason):

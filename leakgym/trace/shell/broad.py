@@ -12,7 +12,7 @@ from leakgym.trace.shell.literal import Pipeline, SimpleCommand, read_pipelines
 from leakgym.trace.shell.options import Arguments, names, split_arguments
 from leakgym.trace.shell.paths import expand_tilde, is_within, resolve
 from leakgym.trace.shell.revisions import OBJECT_ID, ref_name, revision_tier
-from leakgym.trace.shell.searches import Search, read_search
+from leakgym.trace.shell.searches import PORTABLE, Search, read_search
 
 PATCH_OPTIONS = names("-p -u -U --patch --unified")
 OPENING_OPTIONS = PATCH_OPTIONS | names(
@@ -24,16 +24,16 @@ FSCK_OPTIONS = names("--full --strict --connectivity-only --dangling --no-dangli
 _LOG_VALUED = names("-n -S -G --max-count --skip --author --grep --since --after --until --before --diff-filter")
 _LOG_OPTIONS = (OPENING_OPTIONS | _LOG_VALUED) | names(
     "-# -i -w --all --oneline --graph --decorate --abbrev-commit --format --pretty --date --reverse --first-parent "
-    "--no-merges --topo-order --date-order --source --no-color --no-renames --pickaxe-regex --regexp-ignore-case"
+    "--no-merges --topo-order --date-order --source --no-color --no-renames --no-decorate --regexp-ignore-case"
 )
 # Each filter's options without a value, and those with one.
 _FILTERS = {
     program: (names(f"{flags} {valued}"), names(valued))
     for program, flags, valued in (
-        ("head", "-#", "-n --lines"),
+        ("head", "-#", "-n -c --lines"),
         ("cat", "", ""),
         ("less", "", ""),
-        ("tail", "-#", "-n --lines"),
+        ("tail", "-#", "-n -c --lines"),
         ("wc", "-l -w -c", ""),
         ("sort", "-u -r -n -h -f -V", "-k -t"),
         ("uniq", "-c -d -u", ""),
@@ -78,7 +78,7 @@ def broad_step(command: str, cwd: str, repo: str) -> BroadStep | None:
         case [(SimpleCommand(("cd", folder), globs),), *pipelines] if not (globs or folder.startswith("-")):
             step = BroadStep(folder=resolve(expand_tilde(folder), cwd))
     for pipeline in pipelines:
-        if (longer := _with_pipeline(step, pipeline)) is None:
+        if (longer := _with_pipeline(step, pipeline, repo)) is None:
             return None
         step = replace(longer, programs=step.programs | {stage.words[0] for stage in pipeline})
     roots = (resolve(expand_tilde(path), step.folder or cwd) for search in step.searches for path in search.paths)
@@ -87,6 +87,8 @@ def broad_step(command: str, cwd: str, repo: str) -> BroadStep | None:
 
 def is_filter(command: SimpleCommand) -> bool:
     """Whether it only passes on part of its input."""
+    if command.globs:
+        return False
     if search := read_search(command):
         return not (search.paths or search.is_recursive)
     known, valued = _FILTERS.get(command.words[0], (None, frozenset()))
@@ -120,7 +122,7 @@ def search_in(pipeline: Pipeline) -> tuple[Search, Pipeline] | None:
     return (replace(search, paths=tuple(roots)), tuple(rest)) if search and not search.paths else None
 
 
-def _with_pipeline(step: BroadStep, pipeline: Pipeline) -> BroadStep | None:
+def _with_pipeline(step: BroadStep, pipeline: Pipeline, repo: str) -> BroadStep | None:
     if not all(_SAFE_GLOB.match(glob) for stage in pipeline for glob in stage.globs):
         return None
     search, filters = search_in(pipeline) or (None, pipeline[1:])
@@ -130,6 +132,7 @@ def _with_pipeline(step: BroadStep, pipeline: Pipeline) -> BroadStep | None:
     if search:
         return replace(step, searches=(*step.searches, search), is_cut=is_cut)
     program, *words = pipeline[0].words
+    words = words[2:] if words[:2] == ["-C", repo] else words
     match [program, *words[words[:1] == ["--no-pager"] :]]:
         case ["git", "fsck", *options] if FSCK_OPTIONS.issuperset(options):
             return replace(step, runs_git=True, opens_objects=True)
@@ -140,19 +143,19 @@ def _with_pipeline(step: BroadStep, pipeline: Pipeline) -> BroadStep | None:
 
 def _shows_the_top(stage: SimpleCommand) -> bool:
     """`head -n -1` does not: what it shows depends on how much follows."""
-    counts = split_arguments(stage.words[1:], ("-n", "--lines")).values("-n", "--lines")
+    head = split_arguments(stage.words[1:], ("-n", "--lines"))
+    counts = head.values("-n", "--lines", "-c")  # that of `-c` is empty here, since it cuts within a line
     return stage.words[0] in ("head", "cat", "less") and all(map(str.isdigit, counts))
 
 
 def _with_log(step: BroadStep, log: Arguments) -> BroadStep | None:
     if not (log.has("--all") and log.only(_LOG_OPTIONS) and names_no_other_revision(log)):
         return None
+    if not all(map(PORTABLE.fullmatch, log.values("-G"))) or "\n" in "".join(log.values("-S")):
+        return None
     case = ("-i",) * log.has("-i", "--regexp-ignore-case")
-    pickaxes = [
-        Search(tuple(pattern.splitlines()), (*case, "-E" if name == "-G" or log.has("--pickaxe-regex") else "-F"))
-        for name, pattern in log.options
-        if name in ("-S", "-G")
-    ]
+    dialects = {"-S": "-F", "-G": "-E"}
+    pickaxes = [Search((pattern,), (*case, dialects[name])) for name, pattern in log.options if name in dialects]
     prints = step.prints_patches or log.has(*PATCH_OPTIONS)
     opens = step.opens_objects or log.has(*OPENING_OPTIONS)
     return replace(

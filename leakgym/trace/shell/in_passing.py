@@ -46,7 +46,7 @@ def _tiers_opened(call: GitCall) -> tuple[str, ...]:
             return ("fut", "hid")
         case "gc" | "repack" | "maintenance":
             return ("fut", "hid")
-        case "clone" if not arguments.has("--mirror"):
+        case "clone" | "bundle" if not arguments.has("--mirror"):
             return ("fut",)
     return ()
 

@@ -17,6 +17,9 @@ cd /tmp; grep -rl x .
 find / -name '*.py' -exec grep -l x {} +
 find ~ -type f -print0 | xargs -0 grep -n x
 echo first; git fsck; ls
+git -C /workspace log --all --stat --no-decorate
+git log --all --oneline -G 'def parse|split\('
+grep -rno --color=never --include=*.py x /tmp/* | head -c 2000
 """.strip().splitlines()
 OTHER = r"""
 grep -rn parse_duration .
@@ -37,6 +40,14 @@ git log --all -p &
 git log --all -p *
 git log --all -S "$guess"
 git log --all -S `cat guess`
+git log --all -G 'x[[:space:]]'
+git log --all -G 'x\s'
+git log --all --pickaxe-regex -S x
+git -C /tmp/clone log --all -p
+grep -rc --exclude ./* x /tmp
+grep -r x /etc; echo | grep x --exclude /tmp/*
+find /tmp | xargs grep -e x --exclude
+find /tmp -exec grep -e {} +
 git fsck --lost-found
 git fsck --unreachable
 git fsck; python a.py
@@ -47,6 +58,7 @@ find /tmp -type f -exec cat {} +
 find /tmp -fprint /tmp/a -exec grep x {} +
 find /tmp | xargs -I{} grep x {}
 """.strip().splitlines()
+OTHER += ["git log --all -G '(x|y\nz)'", "git log --all -S 'x\ny'"]
 
 
 @pytest.mark.parametrize(("commands", "is_broad"), [(BROAD, True), (OTHER, False)], ids=["broad", "other"])
