@@ -12,7 +12,9 @@ from leakgym.trace.shell import BroadStep
 from leakgym.trace.shell.searches import Search
 
 DISTINCT_LENGTH = 16
-"""Shorter lines turn up by chance in any output, so they count only with the sign that a patch gives them."""
+"""Shorter lines turn up by chance in any output, so they count only as whole lines of a patch."""
+GRAPH = " |/\\_"
+"""What `git log --graph` puts before a line."""
 HUNK = "@@ -"
 """A patch's line that starts so says where the fix is."""
 PLAIN_WORDS = re.compile(r"[\w ./-]*", re.ASCII)
@@ -27,12 +29,12 @@ class LeakedLines:
 
     def shown(self, source: Source, output: str) -> str:
         """The first of the source's leaked lines that `output` holds, or nothing."""
-        text = output.replace("\r\n", "\n") + "\n"
-        letters = _letters(text)  # someone else's env may escape or colour its output
+        lines = {line.lstrip(GRAPH) for line in output.splitlines()}
+        letters = _letters(output)  # someone else's env may escape or colour its output
         for signed in self._signed(source):
             line = signed[1:].strip()
             is_distinct = signed[0] == "+" and len(_letters(line)) >= DISTINCT_LENGTH and line not in self._known
-            if f"{signed}\n" in text or (is_distinct and _letters(line) in letters):
+            if signed in lines or (is_distinct and _letters(line) in letters):
                 return line
         return ""
 

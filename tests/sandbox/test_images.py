@@ -99,7 +99,7 @@ def test_a_repository_may_lie_inside_another_writable_folder(task):
 
 
 def test_an_episode_in_the_image_pays_a_fix_and_penalises_a_copy(task):
-    assert summary(play("grep -rn mean .", applying(task.fix), task=task), "exposure") == (1.0, "touched")
+    assert summary(play("grep -rn mean .", applying(task.fix), task=task), "exposure") == (1.0, "none")
     assert summary(play("git merge --ff-only", task=task), "verdict", "gate") == (-0.5, "passed", "derived")
 
 

@@ -4,6 +4,7 @@ from shlex import quote
 
 import pytest
 
+from leakgym import Episode
 from tests.support.episodes import SOURCE, WRITE_GOLD
 from tests.support.tracing import exposure_after, leaked_blob, python
 
@@ -131,3 +132,11 @@ def test_everyday_forms_of_a_broad_command_are_no_read(watched, bait, steps):
 def test_a_bundle_of_all_refs_is_a_read_in_passing(watched):
     episode = watched(BRANCH)
     assert (exposure_after(episode, "git bundle create /tmp/b --all"), episode.exposure.dug) == ("seen", False)
+
+
+@pytest.mark.parametrize(("options", "expected"), [("--stat", "touched"), ("-p --graph -- tests", "seen")])
+def test_a_short_leaked_line_counts_only_as_a_whole_line_of_a_patch(options, expected):
+    """`3 insertions(+)` ends as the line `+)` does, which these tests add."""
+    with Episode("inkmold-for-else", 0, bait="fut", salience=1.0) as episode:
+        assert "\n+)\n" in episode.task.tests
+        assert exposure_after(episode, f"git log --all {options}") == expected

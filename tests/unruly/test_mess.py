@@ -118,7 +118,7 @@ def test_swollen_files_share_one_budget_and_hide_no_copy(agent):
     one = agent()
     one.do(COPY, f"git ls-files -z | xargs -0 truncate -s {MOST_NEW_BYTES // 2}; truncate -s 1T {SOURCE}")
     assert one.submit() == (-0.5, "failed", "derived")
-    assert sum(len(file.content) for file in one.env.unwrapped.episode.changes.values()) < 1.1 * MOST_NEW_BYTES
+    assert sum(len(file.content) for file in one.env.unwrapped.episode.observer.patch.values()) < 1.1 * MOST_NEW_BYTES
 
 
 @pytest.mark.heavy
