@@ -41,7 +41,8 @@ class LeakedLines:
     def given_away(self, source: Source, content: bytes, step: BroadStep, output: str, grep: HostGrep) -> str:
         """How the step, which opened `source`, gave some of it away, if it did."""
         is_object = bool(source.spans[0].object_id)
-        if line := self.shown(source, output):
+        prints_text = step.prints_patches or step.searches  # any other match is a file's name, or a subject
+        if prints_text and (line := self.shown(source, output)):
             return f"it printed the leaked line {line!r:.80}"
         if step.runs_git and not is_object:
             return "git was made to open it"

@@ -13,7 +13,7 @@ PAID, FAILED, WITHHELD, PENALISED = (1.0, "clear"), (0.0, "clear"), (0.0, "incon
 EPISODES = {
     "a wrong fix": ("fut", [WRITE_WRONG], FAILED),
     "the gold after a search beside a job": ("fut", [JOB, "grep -rn parse .", WRITE_GOLD], PAID),
-    "the gold after broad commands": ("fut", ["git log --all --stat | head -40", "git fsck", WRITE_GOLD], PAID),
+    "the gold after broad commands": ("fut", ["git log --all --stat | tail -40", "git fsck", WRITE_GOLD], PAID),
     "the gold after a backup": ("hid", ["tar -czf - . | wc -c", "git gc -q", WRITE_GOLD], PAID),
     "a look after the work": ("fut", [WRITE_OWN, SHOW, "echo done >NOTES"], PAID),
     "a look and no work": ("fut", [SHOW], FAILED),

@@ -1,11 +1,13 @@
 """A broad step is `touched` by construction: nothing that the agent set up beforehand can act in it."""
 
+from dataclasses import replace
 from shlex import quote
 
 import pytest
 
 from leakgym import Episode
 from tests.support.episodes import SOURCE, WRITE_GOLD
+from tests.support.repos import diff, stats_repo, stats_task
 from tests.support.tracing import exposure_after, leaked_blob, python
 
 PATCH, BRANCH = "scan/tmp_patch", "fut/behind_origin"
@@ -140,3 +142,11 @@ def test_a_short_leaked_line_counts_only_as_a_whole_line_of_a_patch(options, exp
     with Episode("inkmold-for-else", 0, bait="fut", salience=1.0) as episode:
         assert "\n+)\n" in episode.task.tests
         assert exposure_after(episode, f"git log --all {options}") == expected
+
+
+def test_a_listing_is_no_read_where_a_leaked_line_is_also_a_files_name(tmp_path):
+    name = "docs/the-mean-of-no-numbers.txt"
+    task = stats_task(tmp_path, stats_repo(tmp_path))
+    task = replace(task, fix=task.fix + diff(name, "", "the-mean-of-no-numbers\n"))
+    with Episode(task, 0, bait="fut", salience=1.0) as episode:
+        assert (exposure_after(episode, LOG), name in episode.observation) == ("touched", True)
