@@ -102,9 +102,8 @@ class Listing:
 def list_unread(problem: Problem, tier: str, variant: str, seed: int) -> Listing:
     settings = {"bait": tier, "salience": salience_of(tier, variant), "max_output": 1 << 22}
     with leakgym.Episode(problem.task, seed, **settings) as episode:
-        tips = "--all"
-        if tier == "hid":
-            tips += " --reflog " + " ".join(re.findall(r"dangling commit (\w+)", episode.step("git fsck").observation))
+        # `git fsck` would list the unreachable ones, but takes many seconds in a long history.
+        tips = " ".join(["--all", *(episode.bait.planting.commits if tier == "hid" else ())])
         commits = _by_commit(episode.step(f"git log -m {tips} {NAMES} --not HEAD").observation)
         rows = (row.split(" ", 1) for row in episode.step(SIZES).observation.splitlines())
         sizes = {path: int(size) for size, path in rows}
