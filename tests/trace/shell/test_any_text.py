@@ -104,7 +104,7 @@ def test_a_saved_heredoc_neither_attempts_nor_hides_what_follows(body):
 @quick
 @given(printable)
 def test_a_quoted_pattern_is_reported_as_it_was_meant(pattern):
-    [search] = broad_step(f"grep -r -e {shlex.quote(pattern)} /tmp", "/workspace", "/workspace").searches
+    [search] = broad_step(f"grep -r -- {shlex.quote(pattern)} /tmp", "/workspace", "/workspace").searches
     assert search.patterns == (pattern,)
 
 
