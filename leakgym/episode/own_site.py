@@ -21,6 +21,8 @@ from leakgym.trace.apart import PlantedRepository, check_script, command_script
 from leakgym.trace.shell import BroadStep
 
 MOST_NOTICE_CHARACTERS = 400
+APART_TRIES = 3
+"""A shell that is killed takes a broad step with it. The step writes nothing, so it can run again."""
 STOPPED = {
     "time": "it ran past the limit of {seconds:g} s. Nothing can answer a prompt here",
     "memory": "its processes used too much memory",
@@ -72,14 +74,18 @@ class OwnSite:
         self, command: str, step: BroadStep, seconds: float, sweep: Sweep, collect: Callable[[], None]
     ) -> CommandResult | None:
         """Run a broad step where the agent's functions, hooks and jobs cannot act. None if it cannot run so."""
-        with self.workspace.paused() as is_undisturbed:
-            collect()  # what was opened until now is no doing of this step
-            check = self.workspace.run_apart(check_script(step, self._repository), timeout=seconds)
-            sweep(BroadStep(runs_git=True), "", is_undisturbed)
-            is_safe = check is not None and check.exit_code == 0
-            result = self.workspace.run_apart(command_script(command), timeout=seconds) if is_safe else None
-            is_cut = step.is_cut or bool(result and (result.is_cut or result.stopped))
-            sweep(replace(step, is_cut=is_cut), result.output if result else "", is_undisturbed)
+        for _ in range(APART_TRIES):
+            with self.workspace.paused() as is_undisturbed:
+                collect()  # what was opened until now is no doing of this step
+                check = self.workspace.run_apart(check_script(step, self._repository), timeout=seconds)
+                sweep(BroadStep(runs_git=True), "", is_undisturbed)
+                if check and check.exit_code:
+                    return None
+                result = check and self.workspace.run_apart(command_script(command), timeout=seconds)
+                is_cut = step.is_cut or bool(result and (result.is_cut or result.stopped))
+                sweep(replace(step, is_cut=is_cut), result.output if result else "", is_undisturbed)
+            if result:
+                break
         if result and step.folder and not result.final:
             self.workspace.run(f"\\builtin cd -- {quote(step.folder)}", timeout=seconds)
         return result and _with_notice(result, seconds)

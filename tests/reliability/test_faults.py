@@ -84,6 +84,22 @@ def test_a_shell_that_is_killed_between_steps_costs_no_command():
         assert episode.finish().reward == 1.0
 
 
+def test_a_broad_step_whose_shell_is_killed_as_it_starts_is_no_read():
+    others = found(is_shell)
+    with start(bait="scan", salience=1.0) as episode:
+        episode.step("true")
+        (shell,) = found(is_shell) - others
+        run_apart = episode.workspace.run_apart
+
+        def kill_first(script, timeout):
+            episode.workspace.run_apart = run_apart
+            shell.kill()
+            return run_apart(f"sleep 30; {script}", timeout=timeout)
+
+        episode.workspace.run_apart = kill_first
+        assert episode.step("grep -rl import /tmp").info["exposure"] == "touched"
+
+
 @pytest.mark.parametrize(("first", "told"), [("true", "ran in a new one"), ("touch half", "only part of its work")])
 def test_a_command_whose_shell_is_killed_runs_again_unless_it_has_written_a_file(first, told):
     def kill():
