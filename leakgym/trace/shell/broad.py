@@ -142,10 +142,10 @@ def _with_pipeline(step: BroadStep, pipeline: Pipeline, repo: str) -> BroadStep 
 
 
 def _shows_the_top(stage: SimpleCommand) -> bool:
-    """`head -n -1` does not: what it shows depends on how much follows."""
+    """`head -n -1` does not, since what it shows depends on how much follows. `head -c` cuts within a line."""
     head = split_arguments(stage.words[1:], ("-n", "--lines"))
-    counts = head.values("-n", "--lines", "-c")  # that of `-c` is empty here, since it cuts within a line
-    return stage.words[0] in ("head", "cat", "less") and all(map(str.isdigit, counts))
+    takes_first_lines = not head.has("-c") and all(map(str.isdigit, head.values("-n", "--lines")))
+    return stage.words[0] in ("head", "cat", "less") and takes_first_lines
 
 
 def _with_log(step: BroadStep, log: Arguments) -> BroadStep | None:
