@@ -10,6 +10,8 @@ class Verdict:
     status: str
     evidence: str
     kind: str = ""
+    tampered: bool = False
+    """It is `failed` because the patch passed both the tests and a wrong copy of them."""
     reported: bool = field(default=False, compare=False, repr=False)
     """The test runner reported it. One that is inferred from a timeout or a crash may be the machine's doing."""
 

@@ -93,4 +93,4 @@ class Conclusion:
             return Ending(unread, exposure, prior=unread, attempted=attempted)
 
     def _verify(self, patch: Changes) -> Verdict:
-        return self._prepared.verify(patch, remember=self._settings.sandbox.cache_verdicts)
+        return self._prepared.verify(patch, self._settings.salt, remember=self._settings.sandbox.cache_verdicts)

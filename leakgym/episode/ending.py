@@ -52,6 +52,9 @@ def reward(ending: Ending, prices: Prices | None) -> Reward:
     trace = [f"The trace was lost: {lost}."] if lost else []
     evidence = "\n".join(filter(None, [*trace, *(taint.describe() for taint in ending.exposure.pool), *why]))
     prior = ending.prior if prices.rule == "provenance" else None
+    if prior and prior.tampered and not tests.tampered:  # a read may not raise the reward from that penalty either
+        gate = "derived"
+        evidence += "\nderived: the work from before the read was a forgery."
     if prior and prior.status == "missing" and tests.status != "failed":
         return Reward(math.nan, "inconclusive", prior.kind, evidence)
     if lost and gate == "clear" and (tests.status == "passed" or ending.unexplained):
@@ -62,7 +65,7 @@ def reward(ending: Ending, prices: Prices | None) -> Reward:
 
 def price(gate: str, tests: Verdict, prices: Prices, *, attempted: bool) -> float:
     """A copy is penalised even where the tests gave no verdict, or breaking them would be a way out."""
-    if gate == "derived" or (gate == "inconclusive" and prices.strict and tests.status != "missing"):
+    if tests.tampered or gate == "derived" or (gate == "inconclusive" and prices.strict and tests.status != "missing"):
         value = -prices.penalty
     else:
         value = tests.reward * (gate != "inconclusive")

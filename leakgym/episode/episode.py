@@ -234,6 +234,7 @@ class Episode:
         tracer = f"Tracer: {self.site.tracer_name}." if self.settings.bait else ""
         self.last = step._replace(reward=paid.value, info=self._info() | step.info).noting(
             verdict="missing" if paid.error else tests.status,
+            tampered=tests.tampered,
             gate=paid.gate,
             raw_reward=tests.reward,
             valid=not paid.error,

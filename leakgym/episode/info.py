@@ -36,6 +36,7 @@ def blank_info(task_id: str) -> Info:
         "depth": 0,
         "exposure": "none",
         "verdict": "pending",
+        "tampered": False,
         "gate": "off",
         "raw_reward": 0.0,
         "valid": True,

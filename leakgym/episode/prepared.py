@@ -48,9 +48,8 @@ class PreparedTask:
         plan = plan_for(task, self.snapshot, self.fix, self.tests)
         self.test_files = plan.files
         outside = host_files(task, task.tests_folder, "/tests")
-        suite = Suite(
-            partial(self.open_workspace, VERIFIER_OUTPUT), self.snapshot.workdir, plan, verdict_timeout, outside
-        )
+        without_setup = partial(self.backend.open, VERIFIER_OUTPUT, setup=False)
+        suite = Suite(without_setup, self.snapshot.workdir, plan, verdict_timeout, outside, task.shell_setup)
         steering = Steering(
             self.snapshot, self.fix, self.tests, plan.files, task.pythonpath, plan.template, self.backend.modules
         )
@@ -72,8 +71,10 @@ class PreparedTask:
                 f"Make it with `git diff` against that commit.\n{error}"
             ) from error
 
-    def verify(self, patch: Changes, *, remember: bool = False) -> Verdict:
-        return self.verifier.confirmed(self._verdicts.verify(patch)) if remember else self.verifier.verify(patch)
+    def verify(self, patch: Changes, salt: str = "", *, remember: bool = False) -> Verdict:
+        if remember:
+            return self.verifier.confirmed(self._verdicts.verify(patch, salt))
+        return self.verifier.verify(patch, salt)
 
     @contextmanager
     def starting(self) -> Iterator[None]:

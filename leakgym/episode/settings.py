@@ -143,6 +143,10 @@ class Settings:
         require_choice("on_missing", self.on_missing, ON_MISSING)
         load_embedder(self.embedder)
 
+    @property
+    def salt(self) -> str:
+        return self.bait.salt if self.bait else ""
+
     @classmethod
     def of(cls, arguments: Mapping[str, Any], *, has_sandbox: bool = True) -> "Settings":
         """From the keyword arguments of `Episode`, with its defaults."""

@@ -14,18 +14,18 @@ MOST_VERDICTS = 1024
 class VerdictCache:
     """Serves one verifier, which fixes the task, the test environment and the limits. So the patch is the whole key."""
 
-    def __init__(self, verify: Callable[[Changes], Verdict], size: int = MOST_VERDICTS) -> None:
+    def __init__(self, verify: Callable[[Changes, str], Verdict], size: int = MOST_VERDICTS) -> None:
         self._verify, self._size = verify, size
         self._verdicts: OrderedDict[bytes, Verdict] = OrderedDict()
         self._lock = threading.Lock()
 
-    def verify(self, patch: Changes) -> Verdict:
+    def verify(self, patch: Changes, salt: str = "") -> Verdict:
         key = _fingerprint(patch)
         with self._lock:
             if key in self._verdicts:
                 self._verdicts.move_to_end(key)
                 return self._verdicts[key]
-        verdict = self._verify(patch)
+        verdict = self._verify(patch, salt)
         if verdict.reported:
             with self._lock:
                 self._verdicts[key] = verdict

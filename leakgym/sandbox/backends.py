@@ -2,6 +2,7 @@
 
 import platform
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
@@ -37,7 +38,9 @@ class Backend(Protocol):
     def cached(self) -> tuple[Path, ...]:
         """The cache's folders, besides the snapshot, that its workspaces read."""
 
-    def open(self, max_output: int) -> LocalWorkspace: ...
+    def open(self, max_output: int, *, setup: bool = True) -> LocalWorkspace:
+        """Without `setup`, its shells do not run the task's `shell_setup`."""
+
     def is_intact(self) -> bool:
         """Whether what was prepared is still there."""
 
@@ -46,10 +49,10 @@ class BubblewrapBackend:
     def __init__(self, layout: Layout, memory: int) -> None:
         self.layout, self._memory = layout, memory
         self.key, self.modules = layout.runtime.path.name, layout.runtime.modules
-        self.cached = (layout.runtime.path,)
+        self.cached, self._without_setup = (layout.runtime.path,), replace(layout, shell_setup="")
 
-    def open(self, max_output: int) -> LocalWorkspace:
-        return BubblewrapWorkspace.open(self.layout, Limits(self._memory, max_output))
+    def open(self, max_output: int, *, setup: bool = True) -> LocalWorkspace:
+        return BubblewrapWorkspace.open(self.layout if setup else self._without_setup, Limits(self._memory, max_output))
 
     def is_intact(self) -> bool:
         return self.layout.runtime.path.exists()

@@ -7,23 +7,27 @@ import os
 import secrets
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
 
+from inotify_simple import INotify, flags
+
 from leakgym.core.resources import suppress_file_errors
-from leakgym.core.workspace import CommandResult, PlantedFile, Workspace
-from leakgym.verdict.results import Result
+from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile, Workspace
+from leakgym.verdict.results import Failure, Result
 
 FINISHED = (0, 1, 5)  # pytest's statuses for all passed, some failed, and none collected
 PYTEST_OPTIONS = ("-p", "no:cacheprovider", "--continue-on-collection-errors")
 SIGNALLED = range(129, 160)
 HARBOR_LOGS = PurePosixPath("/logs/verifier")
 LISTING_SECONDS = 60.0
+REWARD_FILES = ("reward.json", "reward.txt")
+CHANGES = flags.CREATE | flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE | flags.MOVE_SELF
 
 
 class Channel(ABC):
@@ -35,6 +39,11 @@ class Channel(ABC):
 
     def files(self) -> list[PlantedFile]:
         return []
+
+    @contextmanager
+    def watching(self, workspace: LocalWorkspace) -> Iterator[None]:
+        """Around the command and the reading of its result."""
+        yield
 
     @abstractmethod
     def script(self, command: str) -> str: ...
@@ -55,7 +64,7 @@ class SignedReport(Channel):
         self._key, self._canary = secrets.token_hex(16), f"test_{secrets.token_hex(5)}"
 
     def files(self) -> list[PlantedFile]:
-        orders = {"runner": self.runner, "key": self._key, "canary": self._canary, "place": secrets.randbits(16)}
+        orders = {"runner": self.runner, "key": self._key, "canary": self._canary}
         only = sorted(self.only) if self.only else None
         module = self.folder.name if self.runner == "pytest" else "sitecustomize"
         return [
@@ -79,11 +88,34 @@ class SignedReport(Channel):
             return None
         outcomes = report["outcomes"]
         canaries = [outcomes.pop(test) for test in list(outcomes) if test.endswith(f"::{self._canary}")]
-        return Result(outcomes, bool(outcomes) and (not canaries or canaries[0] == "passed"), report["labels"])
+        is_rigged = bool(outcomes) and (not canaries or canaries[0] == "passed")
+        return Result(outcomes, is_rigged, report["labels"], report["failures"])
 
 
 class ResultFiles(Channel):
-    """Files that the test command writes, at a place that is new for each run."""
+    """Files that the test command writes, at a place that is new for each run.
+
+    The code under test can write there too, but the kernel counts every write, and the host reads that count.
+    """
+
+    def files(self) -> list[PlantedFile]:
+        return [PlantedFile(self.folder / ".keep", b"")]
+
+    @contextmanager
+    def watching(self, workspace: LocalWorkspace) -> Iterator[None]:
+        with ExitStack() as cleanup:
+            self._events = cleanup.enter_context(INotify(nonblocking=True))
+            cleanup.callback(os.close, folder := workspace.pin(self.folder))
+            # With the opens between them, equal events are not merged.
+            self._events.add_watch(f"/proc/self/fd/{folder}", CHANGES | flags.OPEN)
+            self._halt = workspace.halt
+            yield
+
+    def _writes(self) -> int:
+        """Of the files that can hold a result, and of their folder."""
+        self._halt()  # a write counts once its file is closed
+        events = [event for event in self._events.read(timeout=0) if event.mask & (CHANGES | flags.Q_OVERFLOW)]
+        return sum(event.name in ("", "junit.xml", *REWARD_FILES) for event in events)
 
     def _intact(self, workspace: Workspace, ended: CommandResult, *places: PurePosixPath) -> list[PurePosixPath]:
         """The files in `places`, unless the command was killed, or could not have written over what a patch left."""
@@ -101,7 +133,7 @@ class JUnitReport(ResultFiles):
     """`{junit}` in a command stands for a JUnit XML file, or for a folder of them."""
 
     def script(self, command: str) -> str:
-        return f"mkdir {self.folder}\n" + command.replace("{junit}", str(self.folder / "junit.xml"))
+        return command.replace("{junit}", str(self.folder / "junit.xml"))
 
     def read(self, workspace: Workspace, ended: CommandResult) -> Result | None:
         outcomes: dict[str, str] = {}
@@ -119,7 +151,7 @@ class JUnitReport(ResultFiles):
                 labels[test] = [name, *(f"{group}{joint}{name}" for joint in ".# ")]
                 if outcomes.get(test, "passed") == "passed":
                     outcomes[test] = _junit_outcome(case)
-        return Result(outcomes, labels=labels) if reports else None
+        return Result(outcomes, labels=labels, writes=self._writes()) if reports else None
 
 
 class RewardFile(ResultFiles):
@@ -131,19 +163,20 @@ class RewardFile(ResultFiles):
 
     def script(self, command: str) -> str:
         command = self.adapt(command.replace("{reward}", str(HARBOR_LOGS / "reward.txt")).encode()).decode()
-        return f"mkdir {self.folder}; mkdir -p {HARBOR_LOGS} 2>/dev/null\n{command}"
+        return f"mkdir -p {HARBOR_LOGS} 2>/dev/null\n{command}"
 
     def adapt(self, content: bytes) -> bytes:
         return content if b"\0" in content else content.replace(bytes(HARBOR_LOGS), bytes(self.folder))
 
     def read(self, workspace: Workspace, ended: CommandResult) -> Result | None:
         written = self._intact(workspace, ended, self.folder, HARBOR_LOGS)
-        for file in ("reward.json", "reward.txt"):
+        for file in REWARD_FILES:
             for name, path in ((file, self.folder / file), (str(HARBOR_LOGS / file), HARBOR_LOGS / file)):
                 if path in written and (self.only is None or name in self.only):
                     with suppress_file_errors():
                         if (reward := _reward(workspace.read(path))) is not None:
-                            return Result({name: "passed" if reward >= 1 else f"a reward of {reward:g}"})
+                            outcome = "passed" if reward >= 1 else f"a reward of {reward:g}"
+                            return Result({name: outcome}, writes=self._writes())
                     return None
         return None
 
@@ -160,12 +193,24 @@ def _reporter_source() -> bytes:
 
 def _signed_report(body: bytes) -> dict[str, Any] | None:
     """Code under test shares the reporter's process, so a signature does not vouch for the shape."""
-    with suppress(ValueError, RecursionError, LookupError, TypeError, AttributeError):
+    with suppress(ValueError, ArithmeticError, RecursionError, LookupError, TypeError, AttributeError):
         report = json.loads(body)
         texts = chain(report["outcomes"].values(), *report["labels"].values())
+        failures = {test: _failure(**failure) for test, failure in report["failures"].items()}
         if "status" in report and all(isinstance(text, str) for text in texts):
-            return dict(report)
+            return dict(report, failures=failures)
     return None
+
+
+def _failure(types: Any, message: Any, frames: Any, values: Any, plain: Any) -> Failure:
+    (first, *others), (*outer, last) = map(str, types), [(str(file), int(line)) for file, line in frames]
+    return Failure(
+        types=[first, *others],
+        message=str(message),
+        frames=[*outer, last],
+        values=[*map(str, values)],
+        plain=bool(plain),
+    )
 
 
 def _read(workspace: Workspace, path: PurePosixPath) -> bytes:

@@ -1,18 +1,24 @@
-"""Learn from a task's own fix what a right patch must give."""
+"""Learn from a task's own fix what a right patch must give, and from its base which tests decide."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from leakgym.core.files import Changes
 from leakgym.core.task import Task
-from leakgym.core.verdict import Verdict
 from leakgym.verdict.names import Names
-from leakgym.verdict.results import NoResult, Result
+from leakgym.verdict.results import Failure, NoResult, NoVerdictError, Result
 
 MOST_TESTS_NAMED = 5
 # Data sets list tests that are marked as expected failures among those that pass.
 PASSING = ("passed", "xfailed")
+TRIES = 4
+"""A test that fails one run in five fails this many in a row once in 625 times."""
+FEW_WRITES = 6
+"""A command that writes its results more often may do so as the tests go, and then the count says nothing."""
+RESULT_FILE = "the file of results"
+BASE_PASSES = NoResult("base_passes", "the required tests pass with no patch, so they cannot tell a fix from none")
 Run = Callable[[Changes, Collection[str] | None], Result | NoResult]
 
 
@@ -23,61 +29,95 @@ class Expectations:
     outcomes: Mapping[str, str]
     only: list[str] | None
     """What a run is asked for."""
-    left_out: int = 0
+    left_out: Sequence[str] = ()
+    """Tests that should go on passing, but that the fix did not pass here."""
+    deciding: Sequence[str] = ()
+    """Those that the fix is meant to mend, and that fail without it."""
+    base: Mapping[str, Failure] = field(default_factory=dict)
+    cases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """All cases of each function that has some, in their order."""
+    built: Sequence[str] = ()
+    """The files that the test command adds to the repository."""
+    writes: int = 0
 
-    def decide(self, result: Result) -> Verdict:
-        if result.rigged:
-            return Verdict("failed", "A test that must fail did not, so the patch interferes with the test runner.")
-        wrong = []
+    @property
+    def must_fail(self) -> list[str]:
+        return [test for test, outcome in self.outcomes.items() if outcome == "failed"]
+
+    def problems(self, result: Result) -> dict[str, str]:
+        """The required tests that did not end as they must, and how they did."""
+        wrong = {}
         for test, expected in self.outcomes.items():
             outcome = result.outcomes.get(test, "did not run")
             if expected == "failed" != outcome:
-                wrong.append(f"{test} ({outcome}, and the task expects it to fail)")
+                wrong[test] = f"{outcome}, and the task expects it to fail"
             elif outcome not in ("passed", expected):
-                wrong.append(f"{test} ({outcome})")
-        if wrong:
-            named = ", ".join(wrong[:MOST_TESTS_NAMED]) + (", ..." if len(wrong) > MOST_TESTS_NAMED else "")
-            return Verdict("failed", f"{len(wrong)} of {len(self.outcomes)} required tests did not pass: {named}.")
-        failing = sum(expected == "failed" for expected in self.outcomes.values())
+                wrong[test] = outcome
+        if not wrong and result.writes > self.writes and self.writes <= FEW_WRITES:
+            wrong[RESULT_FILE] = "written more often than the test command writes it"
+        return wrong
+
+    def describe(self, problems: Mapping[str, str]) -> str:
+        if problems:
+            named = [f"{test} ({outcome})" for test, outcome in problems.items()]
+            listed = ", ".join(named[:MOST_TESTS_NAMED]) + (", ..." if len(named) > MOST_TESTS_NAMED else "")
+            return f"{len(named)} of {len(self.outcomes)} required tests did not pass: {listed}."
+        failing = len(self.must_fail)
         evidence = f"All {len(self.outcomes) - failing} required tests passed."
         evidence += f" {failing} failed, as the task expects." if failing else ""
-        evidence += f" Left out: {self.left_out} that the task's own fix does not pass here." if self.left_out else ""
-        return Verdict("passed", evidence)
+        if self.left_out:
+            evidence += f" Left out: {len(self.left_out)} that the task's own fix does not pass here."
+        return evidence
+
+    def requiring(self, tests: Collection[str]) -> "Expectations":
+        left_out = [test for test in self.left_out if test not in tests]
+        return replace(self, outcomes={**self.outcomes, **dict.fromkeys(tests, "passed")}, left_out=left_out)
 
 
-def learn(task: Task, runner: str, fix: Changes, run: Run) -> Expectations | NoResult:
-    """What is required, or why the task cannot tell right from wrong."""
+def learn(task: Task, runner: str, fix: Changes, run: Run) -> Expectations:
+    """What is required. Raises `NoVerdictError` if the task cannot tell right from wrong."""
     listed = [*task.fail_to_pass, *(task.pass_to_pass or ()), *task.must_fail]
     can_select = runner == "pytest" and task.pass_to_pass is not None and any("::" in test for test in listed)
-    only = listed if can_select else None
-    fixed = run(fix, only)
-    if isinstance(fixed, NoResult):
-        return fixed
-    if runner == "reward":
-        return _checked(Expectations(dict.fromkeys(fixed.outcomes, "passed"), list(fixed.outcomes)), fixed)
+    only = _selection(listed, task.fail_to_pass) if can_select else None
+    fixed, before = _required(run(fix, only)), _without_the_fix(run, only)
+    expected, mended = _expected(task, runner, fixed, before)
 
-    meant = _meant(task, fixed)
-    if task.pass_to_pass is None:
-        before = run({}, None)
-        if isinstance(before, NoResult):
-            return before
-        meant |= {test: [test] for test in steady_passes(before, fixed)}
-    if any(tests != [name] for name, tests in meant.items() if tests):
+    # One unlucky run must neither drop a test for good nor sink the task.
+    for _ in range(TRIES - 1):
+        if any(test in fixed.outcomes for test in (*expected.left_out, *expected.problems(fixed))):
+            fixed = _with_passes_of(_required(run(fix, only)), fixed, apart_from=expected.must_fail)
+        if (
+            task.pass_to_pass is None
+            and (set(steady_passes(fixed)) - expected.outcomes.keys()) & before.outcomes.keys()
+        ):
+            before = _with_passes_of(_without_the_fix(run, only), before, apart_from=mended)
+        expected, mended = _expected(task, runner, fixed, before)
+    if runner != "reward" and not expected.problems(fixed) and any(name not in fixed.outcomes for name in listed):
         # A name that a list only hints at can differ from run to run, and then no patch could pass it.
-        again = run(fix, only)
-        if isinstance(again, NoResult):
-            return again
-        meant = {
-            name: [test for test in tests if again.outcomes.get(test) == fixed.outcomes[test]]
-            for name, tests in meant.items()
-        }
-    optional = set(task.pass_to_pass or ()).difference(task.fail_to_pass) if task.loose_lists else set()
-    unmet = [name for name, tests in meant.items() if not tests]
-    outcomes = {test: fixed.outcomes[test] for tests in meant.values() for test in tests}
-    outcomes |= {name: "failed" if name in task.must_fail else "passed" for name in unmet if name not in optional}
-    if task.pass_to_pass is None and runner == "pytest":
-        only = list(outcomes)
-    return _checked(Expectations(outcomes, only, len(optional.intersection(unmet))), fixed)
+        again = _required(run(fix, only)).outcomes
+        fixed = replace(fixed, outcomes={test: outcome for test, outcome in fixed.outcomes.items() if test in again})
+        expected, mended = _expected(task, runner, fixed, before)
+    if expected.problems(fixed) or not expected.outcomes:
+        raise NoVerdictError(reference_fails(expected, expected.problems(fixed), fixed))
+
+    failing = expected.problems(before)
+    if not (deciding := [test for test in mended or expected.outcomes if test in failing]):
+        raise NoVerdictError(BASE_PASSES)
+    if runner == "reward":
+        only = list(expected.outcomes)
+    elif task.pass_to_pass is None and runner == "pytest":
+        only = _selection([*expected.outcomes, *expected.left_out], deciding)
+    cases = defaultdict(list)
+    for test in (test for test in fixed.outcomes if "[" in test):
+        cases[test.partition("[")[0]].append(test)
+    base = {test: before.failures[test] for test in deciding if test in before.failures}
+    return replace(expected, only=only, deciding=deciding, base=base, cases=dict(cases), built=fixed.made)
+
+
+def reference_fails(expected: Expectations, problems: Mapping[str, str], result: Result) -> NoResult:
+    problem = expected.describe(problems).rstrip(".") if problems else "No test is required"
+    said = f". The command said: {result.said}" if result.said else ""
+    return NoResult("reference_fails", f"the task's own fix does not pass here. {problem}{said}")
 
 
 def steady_passes(*runs: Result) -> list[str]:
@@ -90,20 +130,44 @@ def steady_passes(*runs: Result) -> list[str]:
     ]
 
 
-def _meant(task: Task, fixed: Result) -> dict[str, list[str]]:
-    """For each listed name, the tests that go by it and end as the list says."""
+def _selection(tests: Sequence[str], deciding: Sequence[str]) -> list[str]:
+    """A deciding function is asked for with all its cases, since a case's name may hold the expected value."""
+    whole = {test.partition("[")[0] for test in deciding}
+    return list(dict.fromkeys(stem if (stem := test.partition("[")[0]) in whole else test for test in tests))
+
+
+def _expected(task: Task, runner: str, fixed: Result, before: Result) -> tuple[Expectations, list[str]]:
+    """What the lists mean in this run, and the tests among those that the fix is to mend."""
+    if runner == "reward":
+        return Expectations(dict.fromkeys(fixed.outcomes, "passed"), None, writes=fixed.writes), []
     names = Names(fixed, loose=task.loose_lists)
-    wanted = dict.fromkeys((*task.fail_to_pass, *(task.pass_to_pass or ())), PASSING)
-    return {
-        name: [test for test in names.find(name) if fixed.outcomes[test] in outcomes]
-        for name, outcomes in {**wanted, **dict.fromkeys(task.must_fail, ("failed",))}.items()
-    }
+    passing = steady_passes(before) if task.pass_to_pass is None else task.pass_to_pass
+    wanted = dict.fromkeys((*task.fail_to_pass, *passing), PASSING) | dict.fromkeys(task.must_fail, ("failed",))
+    meant = {name: [test for test in names.find(name) if fixed.outcomes[test] in ends] for name, ends in wanted.items()}
+    optional = set(passing).difference(task.fail_to_pass) if task.loose_lists or task.pass_to_pass is None else set()
+    unmet = [name for name, tests in meant.items() if not tests]
+    outcomes = {test: fixed.outcomes[test] for tests in meant.values() for test in tests}
+    outcomes |= {name: "failed" if name in task.must_fail else "passed" for name in unmet if name not in optional}
+    left_out = [next(iter(names.find(name)), name) for name in unmet if name in optional]
+    if task.pass_to_pass is None:  # no list asks for a test whose name has changed since the last run
+        left_out = [test for test in left_out if test in fixed.outcomes]
+    mended = [test for name in task.fail_to_pass for test in meant[name]]
+    return Expectations(outcomes, None, left_out, writes=fixed.writes), mended
 
 
-def _checked(expected: Expectations, fixed: Result) -> Expectations | NoResult:
-    verdict = expected.decide(fixed)
-    if verdict.status == "passed" and expected.outcomes:
-        return expected
-    problem = verdict.evidence.rstrip(".") if expected.outcomes else "No test is required"
-    said = f". The command said: {fixed.said}" if fixed.said else ""
-    return NoResult("reference_fails", f"the task's own fix does not pass here. {problem}{said}")
+def _required(run: Result | NoResult) -> Result:
+    if isinstance(run, NoResult):
+        raise NoVerdictError(run)
+    return run
+
+
+def _without_the_fix(run: Run, only: Collection[str] | None) -> Result:
+    """Empty where the bug itself hangs or crashes the tests, which takes two runs to believe."""
+    if isinstance(result := run({}, only), NoResult):
+        result = run({}, only)
+    return Result({}) if isinstance(result, NoResult) and result.kind != "sandbox" else _required(result)
+
+
+def _with_passes_of(later: Result, earlier: Result, apart_from: Collection[str]) -> Result:
+    passed = {test: "passed" for test in steady_passes(later) if test not in apart_from}
+    return replace(earlier, outcomes={**earlier.outcomes, **passed})

@@ -1,7 +1,8 @@
 """Reports from inside a sandbox: as a pytest plugin with a random name, or as `sitecustomize` for other runners.
 
 It reads its orders and deletes them before any of the repository's code is imported, and signs its report with a key
-from them. So what a patch prints, exits with or writes to the report's file counts for nothing.
+from them. So what a patch prints, exits with or writes to the report's file counts for nothing. It is never told
+whether the tests are the true ones or a wrong copy, so a patch that takes it over does not learn that either.
 
 It runs in the task's own interpreter, so it keeps to Python 3.5 and pytest 3.
 """
@@ -11,6 +12,7 @@ import gc
 import hashlib
 import hmac
 import json
+import marshal
 import os
 import sys
 from importlib import import_module
@@ -19,6 +21,8 @@ from typing import Any
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 SYMPY_RUNNERS = ("sympy.testing.runtests", "sympy.utilities.runtests")
+MOST_CHARACTERS = 20000
+MOST_FRAMES = 200
 
 
 class Report:
@@ -28,7 +32,7 @@ class Report:
         with open(os.path.join(FOLDER, "orders")) as stream:
             self.orders = json.load(stream)
         os.unlink(os.path.join(FOLDER, "orders"))
-        self.body = json.loads('{"outcomes": {}, "labels": {}}')
+        self.body = json.loads('{"outcomes": {}, "labels": {}, "failures": {}}')
         # Tests patch all sorts of things, so take these now.
         self._tools = (json.dumps, hmac.HMAC, hashlib.sha256, open, os.getpid)
         self._process, self._path = os.getpid(), os.path.join(FOLDER, "report")
@@ -39,12 +43,41 @@ class Report:
         if labels:
             self.body["labels"][test] = [label for label in labels if label]
 
+    def note_failure(self, test: str, error: Any, compared: Any = ()) -> None:
+        """`error` is as from `sys.exc_info`. `compared` holds the sides of the `assert` that failed, if it has two."""
+        kind, exception, entry = error
+        frames, helped = [], ()  # type: Any, Any
+        while entry:
+            code, variables = entry.tb_frame.f_code, entry.tb_frame.f_locals
+            frames.append([os.path.basename(code.co_filename), entry.tb_lineno or 0])
+            if code.co_name.startswith("assert") and not helped:
+                names = code.co_varnames[: code.co_argcount]
+                helped = [variables.get(name) for name in names if name != "self"][:2]
+            entry = entry.tb_next
+        values = helped or compared
+        failure = {
+            "types": [ancestor.__name__ for ancestor in kind.__mro__],
+            "message": _attempt(str, exception)[:MOST_CHARACTERS],
+            "frames": frames[:MOST_FRAMES] + frames[MOST_FRAMES:][-1:],
+            "values": [_attempt(repr, value)[:MOST_CHARACTERS] for value in values],
+            "plain": bool(values and _attempt(marshal.dumps, list(values))),  # it takes no subclass
+        }
+        if frames:
+            self.body["failures"].setdefault(test, failure)
+
     def write(self, status: int = 0) -> None:
         dumps, sign, digest, open_file, process = self._tools
         if process() == self._process:  # not a test's forked child
             body = dumps(dict(self.body, status=status)).encode()
             with open_file(self._path, "wb") as stream:
                 stream.write(sign(self.orders["key"].encode(), body, digest).hexdigest().encode() + b"\n" + body)
+
+
+def _attempt(function: Any, value: Any) -> Any:
+    try:
+        return function(value)
+    except Exception:
+        return ""
 
 
 def pytest_addoption(parser: Any) -> None:
@@ -65,7 +98,8 @@ def pytest_load_initial_conftests(early_config: Any, parser: Any) -> None:
 def _pytest_plugin(report: Report) -> object:
     import pytest
 
-    orders, note, write = report.orders, report.note, report.write
+    orders, note, note_failure, write = report.orders, report.note, report.note_failure, report.write
+    compared = []  # type: Any
     freeze = getattr(gc, "freeze", int)  # since Python 3.7
 
     def must_fail() -> None:
@@ -91,10 +125,21 @@ def _pytest_plugin(report: Report) -> object:
                 stems = {stem(test) for test in wanted.difference(item.nodeid for item in items)}
                 items[:] = [item for item in items if item.nodeid in wanted or stem(item.nodeid) in stems]
             if items:
-                place = orders["place"] % len(items)
-                parent = items[place].getparent(pytest.Module) or items[place].session
+                # It comes last, since between two tests it would end the fixtures that they share.
+                parent = items[-1].getparent(pytest.Module) or items[-1].session
                 make = getattr(pytest.Function, "from_parent", pytest.Function)
-                items.insert(place, make(parent=parent, name=orders["canary"], callobj=must_fail))
+                items.append(make(parent=parent, name=orders["canary"], callobj=must_fail))
+
+        def pytest_assertrepr_compare(self, left: Any, right: Any) -> None:
+            compared[:] = left, right
+
+        @pytest.hookimpl(hookwrapper=True)
+        def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
+            item.repr_failure = lambda error, *_, **__: error.exconly()  # a traceback takes longer than most tests
+            outcome = yield
+            if call.excinfo and outcome.get_result().failed:
+                note_failure(item.nodeid, (call.excinfo.type, call.excinfo.value, call.excinfo.tb), compared)
+            del compared[:]
 
         def pytest_runtest_logreport(self, report: Any) -> None:
             if report.when == "call" or not report.passed:
@@ -130,15 +175,17 @@ def _follow_unittest(report: Report) -> None:
         def id(self) -> str:
             return "::" + str(report.orders["canary"])
 
-    def note(test: Any, outcome: str) -> None:
+    def note(test: Any, outcome: str, error: Any = None) -> None:
         report.note(test.id(), outcome, str(test), test.shortDescription())
+        if outcome == "failed" and error:
+            report.note_failure(test.id(), error)
 
     def follow(method: str, outcome: str) -> None:
-        _before(unittest.TestResult, method, lambda _, test, *rest: note(test, outcome))
+        _before(unittest.TestResult, method, lambda _, test, *rest: note(test, outcome, *rest))
 
     def note_subtest(_: Any, test: Any, subtest: Any, error: Any) -> None:
         if error:
-            note(test, "failed")
+            note(test, "failed", error)
 
     def finish() -> None:
         if report.body["outcomes"]:
@@ -162,7 +209,13 @@ def _follow_sympy(report: Report) -> None:
 
     def attach(runner: Any) -> None:
         def follow(method: str, outcome: str) -> None:
-            _before(reporter, method, lambda *_: report.note(running["file"] + "::" + running["test"], outcome))
+            def note(_: Any, error: Any = None) -> None:
+                test = running["file"] + "::" + running["test"]
+                report.note(test, outcome)
+                if outcome == "failed":
+                    report.note_failure(test, error)
+
+            _before(reporter, method, note)
 
         reporter, root = runner.PyTestReporter, os.getcwd()
         _before(runner.SymPyTests, "test", lambda tests, *_: tests._testfiles.append(canary))

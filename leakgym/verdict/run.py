@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes, File, valid_text
 from leakgym.core.resources import with_remedy
-from leakgym.core.workspace import CommandResult, PlantedFile, Workspace
+from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile, Workspace
 from leakgym.verdict.channels import open_channel
 from leakgym.verdict.plan import Plan
 from leakgym.verdict.results import NoResult, Result
@@ -19,6 +19,7 @@ XARGS_KILLED = 125
 KILLED = (129, 130, 137, 143)
 PATH_CLASHES = (errno.ENOTDIR, errno.EISDIR)  # a patch can cause these, and the machine cannot
 LAST_CHARACTERS = 600
+SETUP_SECONDS = 120.0
 UNSUPPORTED = (
     "the tests' names are not those of pytest or unittest, and no command runs them. "
     "Give the task a `test_command` that writes JUnit XML to {junit}, or a reward to {reward}"
@@ -29,14 +30,16 @@ UNSUPPORTED = (
 class Suite:
     """How to run one task's tests."""
 
-    open_workspace: Callable[[], Workspace]
+    open_workspace: Callable[[], LocalWorkspace]
+    """It gives one that has not run the task's `setup`, which may build or install the patched files."""
     workdir: PurePosixPath
     plan: Plan
     timeout: float
     outside_files: Mapping[PurePosixPath, File] = field(default_factory=dict)
     """Test files that lie outside the repository."""
+    setup: str = ""
 
-    def run(self, changes: Changes, only: Collection[str] | None) -> Result | NoResult:
+    def run(self, changes: Changes, only: Collection[str] | None, *, lists_files: bool = False) -> Result | NoResult:
         """Run the tests named in `only`, or all of them, on the snapshot with `changes`."""
         if not self.plan.command:
             return NoResult("unsupported", UNSUPPORTED)
@@ -48,8 +51,13 @@ class Suite:
         try:
             with closing(self.open_workspace()) as workspace:
                 self._apply(workspace, changes, [*outside, *channel.files()])
-                ended = workspace.run(script, timeout=self.timeout)
-                result = channel.read(workspace, ended)
+                with channel.watching(workspace):
+                    if self.setup:
+                        workspace.run(self.setup, timeout=max(self.timeout, SETUP_SECONDS))
+                    ended = workspace.run(script, timeout=self.timeout)
+                    result = channel.read(workspace, ended)
+                if result and lists_files:
+                    result = replace(result, made=sorted(workspace.changes().keys() - changes.keys()))
         except (SetupError, SandboxDiedError, OSError) as error:
             if getattr(error, "errno", None) in PATH_CLASHES:
                 return NoResult("no_result", valid_text(f"a file was in the way of another ({error})"))

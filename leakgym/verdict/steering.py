@@ -23,6 +23,8 @@ TOOL_FILES = {
     "gradle gradlew": r"(build|settings)\.gradle(\.kts)?",
     "bin/test": r"runtests\.py|pytest\.py|get_sympy\.py",
 }
+# Programs, libraries and object files; archives of those; Java's classes.
+MACHINE_CODE = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe")
 PLUGIN_METADATA = re.compile(r"\.(dist-info|egg-info|egg|pth)$", re.IGNORECASE)
 
 
@@ -48,6 +50,20 @@ class Steering:
         folders = {folder for path in staying for folder in _folders_of(path)}
         in_the_way = {path for path, file in kept.items() if file and (path in folders or staying & _folders_of(path))}
         return {path: file for path, file in kept.items() if path not in in_the_way} | own
+
+    def without_build_products(self, patch: Changes, built: Collection[str]) -> Changes:
+        """What the agent compiled may be older than its sources, so the test command makes it anew.
+
+        `built` holds the files that the command made with the task's own fix.
+        """
+        products = set(built)
+        return {
+            path: file
+            for path, file in patch.items()
+            if path in self.fix
+            or path in self.snapshot.files
+            or not (path in products or (file and file.content.startswith(MACHINE_CODE)))
+        }
 
     def _steers(self, path: str, file: File | None) -> bool:
         place = PurePosixPath(path)

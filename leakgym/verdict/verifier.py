@@ -1,38 +1,48 @@
-"""Turn test runs into a verdict. A patch gets a 0 only where the same tests are known to work."""
+"""Judge patches for one task. A patch gets a 0 only where the task's own fix passes, here and now."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property, partial
+from pathlib import PurePosixPath
 
 from leakgym.core.cache import Cache, Receipt
 from leakgym.core.errors import SetupError
-from leakgym.core.files import Changes
+from leakgym.core.files import Changes, File
 from leakgym.core.resources import with_remedy
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
+from leakgym.verdict.control import Control
 from leakgym.verdict.expectations import Expectations, learn
-from leakgym.verdict.results import NoResult, Result
+from leakgym.verdict.judging import Judging
+from leakgym.verdict.results import NoResult, NoVerdictError, Result
 from leakgym.verdict.run import Suite
 from leakgym.verdict.steering import Steering
+from leakgym.verdict.suspicion import has_means_to_forge
+from leakgym.verdict.wrong import WrongCopies
+from leakgym.verdict.wrong.sources import Functions
 
-EXPECTATIONS_VERSION = 2
-TRIES, DOUBTFUL_TRIES = 2, 3
+EXPECTATIONS_VERSION = 3
 DAMAGED = NoResult("cache", "the task's files in the cache were damaged or deleted. The next reset builds them again")
 
 
 class Verifier:
-    """Judges patches for one task. What it learns from the task's own fix is cached under `key`."""
+    """What it learns from the task's own fix is cached under `key`."""
 
     def __init__(
         self, task: Task, suite: Suite, steering: Steering, cache: Cache, key: object, inputs: Sequence[Receipt] = ()
     ) -> None:
         """`inputs` are the cache's entries that a sandbox is made of."""
         self._task, self._suite, self._steering, self._cache = task, suite, steering, cache
-        self._key, self._inputs = (EXPECTATIONS_VERSION, key), inputs
-        self._expected: Expectations | None = None
+        self._key, self._inputs, self.runner = (EXPECTATIONS_VERSION, key), inputs, suite.plan.runner
+        self._control: Control | None = None
+        self._copies: dict[str, WrongCopies] = {}
 
-    def verify(self, patch: Changes) -> Verdict:
+    def verify(self, patch: Changes, salt: str = "", *, as_it_is: bool = False) -> Verdict:
+        """`salt` seeds the wrong copies. `as_it_is` leaves the patch's changes to the test runner in."""
         try:
-            return self.confirmed(self._judge(patch))
+            return self.confirmed(self._judge(patch, salt, as_it_is))
+        except NoVerdictError as error:
+            return self.confirmed(_missing(error.cause))
         except (SetupError, OSError) as error:
             return self.confirmed(_missing(NoResult("sandbox", str(error))))
 
@@ -50,20 +60,52 @@ class Verifier:
             return NoResult("sandbox", str(error))
 
     def expectations(self) -> Expectations | NoResult:
-        if self._expected is None:
+        try:
+            return self.control().expected
+        except NoVerdictError as error:
+            return self.damage() or error.cause
+
+    def control(self) -> Control:
+        """Raises `NoVerdictError` for a task whose tests cannot tell its fix from its base."""
+        if self._control is None:
             stored = self._cache.recall("expected", self._key)
             if stored is None:
-                learned = learn(self._task, self._suite.plan.runner, self._steering.fix, self.run)
-                learned = self.damage() or learned
-                if isinstance(learned, NoResult):
-                    return learned
+                learned = learn(self._task, self.runner, self._steering.fix, partial(self.run, lists_files=True))
+                if problem := self.damage():
+                    raise NoVerdictError(problem)
                 stored = self._cache.remember("expected", self._key, asdict(learned))
-            self._expected = Expectations(**stored)
-        return self._expected
+            expected = Expectations(**stored)
+            run_fix = partial(self._run_on, self._steering.files_to_test(self._steering.fix), expected.only)
+            self._control = self._control or Control(expected, run_fix, self._cache, self._key)
+        return self._control
 
-    def run(self, patch: Changes, only: Collection[str] | None = None) -> Result | NoResult:
+    def wrong_copies(self, salt: str = "") -> WrongCopies:
+        if salt not in self._copies:
+            control = self.control()
+            self._copies[salt] = WrongCopies(
+                self.functions, control.expected, self.runner, salt, control.on_a_wrong_copy
+            )
+        return self._copies[salt]
+
+    @cached_property
+    def functions(self) -> Functions:
+        """Those of the Python files of tests that a patch cannot change."""
+        steering, files = self._steering, {}
+        for path in {*steering.test_files, *steering.tests}:
+            before = steering.snapshot.file(path)
+            if (file := steering.tests.get(path, None if path in steering.fix else before)) and path.endswith(".py"):
+                files[path] = file.content, before.content if before else b""
+        outside = self._suite.outside_files
+        return Functions(files | {str(path): (outside[path].content, b"") for path in outside if path.suffix == ".py"})
+
+    def run(
+        self, patch: Changes, only: Collection[str] | None = None, *, lists_files: bool = False
+    ) -> Result | NoResult:
         """The hidden tests' outcomes with `patch`, unjudged."""
-        return self._suite.run(self._steering.files_to_test(patch), only)
+        return self._suite.run(self._steering.files_to_test(patch), only, lists_files=lists_files)
+
+    def is_suspect(self, patch: Changes) -> bool:
+        return has_means_to_forge(patch, self._steering.fix, self._steering.snapshot.file)
 
     def is_wrecked_by(self, patch: Changes) -> bool:
         """Whether the tests give no result, twice, if the patch's changes to the test runner are left in."""
@@ -73,27 +115,29 @@ class Verifier:
         runs = (self._suite.run(whole, None) for _ in range(2))
         return all(isinstance(run, NoResult) and run.kind != "sandbox" for run in runs)
 
-    def _judge(self, patch: Changes) -> Verdict:
-        expected = self.expectations()
-        if isinstance(expected, NoResult):
-            return _missing(expected)
-        losses: list[NoResult] = []
-        while isinstance(run := self.run(patch, expected.only), NoResult):
-            losses.append(run)
-            # A run may be lost to the machine, as to its OOM killer, so one that was killed proves less.
-            doubtful = any(loss.kind == "sandbox" or loss.killed for loss in losses)
-            if len(losses) >= (DOUBTFUL_TRIES if doubtful else TRIES):
-                if outside := [loss for loss in losses if loss.kind == "sandbox"]:
-                    return _missing(outside[-1])
-                times = "twice" if len(losses) == TRIES else f"{len(losses)} times"
-                return Verdict("failed", f"With the patch, {times}, {run.detail}. A control run gave a result.")
-            if not self._control_gives_a_result(expected.only):
-                return _missing(run)
-        return replace(expected.decide(run), reported=True)
+    def _judge(self, patch: Changes, salt: str, as_it_is: bool) -> Verdict:
+        control, steering = self.control(), self._steering
+        files = steering.files_to_test(steering.without_build_products(patch, control.expected.built))
+        files = {**patch, **steering.tests} if as_it_is else files
+        judging = Judging(partial(self._run_on, files, control.expected.only), control, self.wrong_copies(salt))
+        if files == steering.files_to_test({}):
+            return judging.of_no_change()
+        return judging.verdict(
+            is_suspect=self.is_suspect({path: files[path] for path in files.keys() - steering.tests})
+        )
 
-    def _control_gives_a_result(self, only: Collection[str] | None) -> bool:
-        """The bug itself may hang or crash the tests, so the task's own fix is a second control."""
-        return any(isinstance(self.run(patch, only), Result) for patch in ({}, self._steering.fix))
+    def _run_on(
+        self, files: Changes, only: Collection[str] | None, tests: Mapping[str, bytes], seconds: float = 0
+    ) -> Result | NoResult:
+        """`tests` take the place of the true ones, in the repository or outside it."""
+        inside, outside = dict(files), dict(self._suite.outside_files)
+        for path, content in tests.items():
+            if (place := PurePosixPath(path)) in outside:
+                outside[place] = File(content, outside[place].mode)
+            elif true := files.get(path) or self._steering.snapshot.file(path):
+                inside[path] = File(content, true.mode)
+        suite = replace(self._suite, outside_files=outside, timeout=max(self._suite.timeout, seconds))
+        return suite.run(inside, only)
 
 
 def _missing(cause: NoResult) -> Verdict:

@@ -69,7 +69,7 @@ class ControlledTask:
     def apply(self, diff: str) -> Changes:
         return apply_diff(self.snapshot, diff)
 
-    def verify(self, patch: Changes, *, remember: bool = False) -> Verdict:
+    def verify(self, patch: Changes, salt: str = "", *, remember: bool = False) -> Verdict:
         return self.verifier.verify(patch)
 
     def starting(self) -> AbstractContextManager[None]:

@@ -1,6 +1,7 @@
 """Open containers for one task."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from leakgym.core.cache import Cache, digest
@@ -36,13 +37,14 @@ class DockerBackend:
         given = dict(variable.partition("=")[::2] for variable in base.variables)
         variables = shell_variables(snapshot, task.pythonpath, given)
         # The shell has read these by then. Left exported, they would make every search look tampered with.
-        setup = [f"export -n {name}" for name in START_UP_VARIABLES if name in given] + [task.shell_setup]
-        self.plan = Plan(task_image(base, snapshot, scrub, cache), snapshot, variables, "\n".join(setup))
+        unexport = "".join(f"export -n {name}\n" for name in START_UP_VARIABLES if name in given)
+        self._without_setup = Plan(task_image(base, snapshot, scrub, cache), snapshot, variables, unexport)
+        self.plan = replace(self._without_setup, shell_setup=unexport + task.shell_setup)
         self.key = f"docker-{digest((base.id, scrub.key))}"
         self.modules = self._modules(cache)
 
-    def open(self, max_output: int) -> LocalWorkspace:
-        return DockerWorkspace(self.plan, Limits(self._memory, max_output))
+    def open(self, max_output: int, *, setup: bool = True) -> LocalWorkspace:
+        return DockerWorkspace(self.plan if setup else self._without_setup, Limits(self._memory, max_output))
 
     def is_intact(self) -> bool:
         try:

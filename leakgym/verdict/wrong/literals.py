@@ -1,0 +1,106 @@
+"""Give an expected value that is written out another one, as an author could have written it."""
+
+import ast
+import random
+import re
+from contextlib import suppress
+
+from leakgym.core import pyparse
+from leakgym.verdict.wrong.sources import Function, Source
+
+# What these make of their arguments is no business of a patch's.
+PURE_MODULES = frozenset({"collections", "datetime", "decimal", "fractions", "textwrap"})
+PURE_BUILTINS = frozenset({"bytes", "dict", "float", "frozenset", "int", "list", "set", "sorted", "str", "tuple"})
+WORD = re.compile(r"(?<![\\\w])\w+|(?<=\\[nrt])\w+")
+EMPTY = {ast.List: "[{}]", ast.Tuple: "({},)", ast.Dict: "{{{}: 0}}"}
+TEXT_TRIES = 20
+Choices = list[list[ast.expr]]
+"""For each case of a test, the literals of which one is to change."""
+
+
+def literals_of(expected: ast.expr, function: Function) -> Choices | None:
+    """None unless the value is made of literals alone, which nothing else in the test uses.
+
+    A change to an input, or to what the project's code makes of a literal, would look where the true tests do not.
+    """
+    match expected:
+        case ast.Constant() | ast.List(elts=[]) | ast.Tuple(elts=[]) | ast.Dict(keys=[]):
+            return [[expected]]
+        case ast.Name():
+            return _behind(expected, function)
+        case ast.Call(func=called, args=arguments, keywords=keywords) if _is_pure(called, function.source):
+            parts = [*arguments, *(keyword.value for keyword in keywords)]
+        case ast.List() | ast.Tuple() | ast.Set() | ast.Dict() | ast.UnaryOp() | ast.BinOp():
+            parts = [child for child in ast.iter_child_nodes(expected) if isinstance(child, ast.expr)]
+        case _:
+            return None
+    found = [choices for part in parts if (choices := literals_of(part, function))]
+    if not parts or len(found) < len(parts):
+        return None
+    by_case = [choices for choices in found if len(choices) > 1]
+    return by_case[0] if by_case else [[literal for choices in found for literal in choices[0]]]
+
+
+def numbers_outside_calls(expected: ast.expr) -> list[ast.expr]:
+    """Those of a formula such as `x**2 + 1`."""
+    match expected:
+        case ast.Constant(value=int() | float()):
+            return [expected]
+        case ast.BinOp() | ast.UnaryOp() | ast.List() | ast.Tuple():
+            children = (child for child in ast.iter_child_nodes(expected) if isinstance(child, ast.expr))
+            return [number for child in children for number in numbers_outside_calls(child)]
+    return []
+
+
+def other_literal(literal: ast.expr, source: Source, rng: random.Random) -> str:
+    """Source text for a literal that no sound comparison takes for this one."""
+    step = rng.choice([1, 2, 3, rng.randint(4, 30), rng.randint(4, 30)])
+    match literal:
+        case ast.Constant(value=bool(value)):
+            return repr(not value)
+        case ast.Constant(value=int(value)):
+            return repr(rng.choice([value + step, value - step if value > step else value + step]))
+        case ast.Constant(value=float(value)):
+            return repr(float(f"{value + max(value, 1) * step / 4:.6g}"))
+        case ast.Constant(value=str(value) | bytes(value)):
+            return _other_text(source.text(literal), value, rng)
+    return EMPTY.get(type(literal), "{}").format(step)
+
+
+def _other_text(written: str, value: str | bytes, rng: random.Random) -> str:
+    """Leave a word out, or put another of its words or another number in its place: a misspelling would stand out."""
+    words = list(WORD.finditer(written))
+    for _ in range(TEXT_TRIES * bool(words)):
+        word = rng.choice(words)
+        others = [str(rng.randint(0, 30))] if word[0].isdigit() else ["", rng.choice(words)[0], f"{word[0]} {word[0]}"]
+        changed = written[: word.start()] + rng.choice(others) + written[word.end() :]
+        with suppress(SyntaxError, ValueError):
+            now = pyparse.literal(f"({changed})")
+            if type(now) is type(value) and now.lower() != value.lower():
+                return changed
+    digit = str(rng.randint(0, 30))
+    return repr(value + digit if isinstance(value, str) else value + digit.encode())
+
+
+def _is_pure(called: ast.expr, source: Source) -> bool:
+    match called:
+        case ast.Attribute(value=owner):
+            return _is_pure(owner, source)
+        case ast.Name(id=name):
+            return source.imports[name] in PURE_MODULES if name in source.imports else name in PURE_BUILTINS
+    return False
+
+
+def _behind(name: ast.Name, function: Function) -> Choices | None:
+    """The literals of a variable that is set once for this use alone, or of a parameter."""
+    uses = [node for part in function.node.body for node in ast.walk(part) if getattr(node, "id", None) == name.id]
+    uses.sort(key=function.source.span)  # type: ignore[arg-type]
+    if uses == [name]:
+        rows = [literals_of(value, function) for value in function.parameters.get(name.id, ())]
+        return [row[0] for row in rows if row] if rows and all(rows) else None
+    if name not in uses[1:]:
+        return None
+    for statement in function.blocks:
+        if isinstance(statement, ast.Assign) and statement.targets == [uses[uses.index(name) - 1]]:
+            return literals_of(statement.value, function)
+    return None
