@@ -173,7 +173,11 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         floor = self._fail_reward - (paid if paid > 0 else 0.0)  # gains on the way are taken back, but costs stand
         if reported.passed is None:
             reward = floor
-        elif last.info["gate"] != "clear":
+        elif (
+            last.info["gate"] != "clear"
+            or last.info["tampered"]
+            or (reported.passed and last.info["verdict"] == "failed" and reported.is_checked)
+        ):
             reward = min(reward, floor)
         earned = float(last.info["gate"] == "clear" and last.info["verdict"] == "passed")
         return reward + (last.reward - earned), last.info
@@ -236,7 +240,7 @@ def wrap(env: AnyEnv, **arguments: Any) -> GatedEnv:
         submit: The action that ends an episode. With it, a preflight refuses an env that fails a broken test run.
         sabotage: Breaks the env's test run for the preflight, where killing Python at import does not.
         control: `control(task, diff)` runs the tests apart from the episode, in place of leakgym's verifier.
-        guard: Whether each failure is checked by a run apart from the episode.
+        guard: Whether runs apart from the episode check each failure for an outage, and each pass for forgery.
 
     The bait, gate and `on_missing` arguments are those of `gym.make`. Our keys are under `info["leakgym"]`.
     """

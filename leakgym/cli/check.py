@@ -17,7 +17,7 @@ from leakgym.core import limits
 from leakgym.core.files import printable
 from leakgym.core.task import Task
 from leakgym.runs import red_team
-from leakgym.runs.check import Check, Trial, check_task, probe
+from leakgym.runs.check import Check, Note, Trial, check_task, limits_in_force, probe
 from leakgym.tasks import choose_tasks
 
 
@@ -37,38 +37,45 @@ def run(options: argparse.Namespace) -> int:
     limits.count("--copies", options.copies)
     settings = episode_settings(options)
     tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
-    checks, outcomes = probe(**settings), list[red_team.Outcome]()
+    checks, outcomes, limits_text, protections = probe(**settings), list[red_team.Outcome](), "", dict[str, str]()
     console(stderr=True).print(_line("this machine", checks))
     if not _findings(checks):
-        for task_checks, task_outcomes in _check_all(tasks, options, settings):
-            checks += task_checks
+        limits_text = limits_in_force(**settings)
+        for results, task_outcomes in _check_all(tasks, options, settings):
+            checks += _checks(results)
+            protections |= {note.task: note.text for note in results if isinstance(note, Note)}
             outcomes += task_outcomes
     if outcomes:
         checks.append(red_team.check_share(outcomes))
     findings = _findings(checks)
     if options.json:
-        report = {"ok": not findings, "tasks": len(tasks), "checks": len(checks), "findings": [*map(asdict, findings)]}
+        report = {"ok": not findings, "tasks": len(tasks), "checks": len(checks), "findings": _rows(findings)}
+        report |= {"warnings": _rows(_warnings(checks)), "limits": limits_text, "protection": protections}
         played = {"red_team": red_team.summarise(outcomes) | {"episodes": [*map(asdict, outcomes)]}}
         print_json(report | (played if options.red_team else {}))
     else:
+        if limits_text:
+            print(f"Limits in force. {limits_text}.")
+        for task, text in protections.items():
+            print(printable(f"{task} is protected by {text}."))
         _print_text(len(tasks), checks, outcomes)
     return 1 if findings else 0
 
 
 def _check_all(
     tasks: list[Task], options: argparse.Namespace, settings: dict[str, Any]
-) -> list[tuple[list[Check], list[red_team.Outcome]]]:
+) -> list[tuple[list[Check | Note], list[red_team.Outcome]]]:
     errors, stopping = console(stderr=True), threading.Event()
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
 
-    def check_one(task: Task) -> tuple[list[Check], list[red_team.Outcome]]:
+    def check_one(task: Task) -> tuple[list[Check | Note], list[red_team.Outcome]]:
         trial = Trial(task, options.seed, settings)
         checks, outcomes = list(takewhile(lambda _: not stopping.is_set(), check_task(trial))), []
-        if options.red_team and not _findings(checks):
+        if options.red_team and not _findings(_checks(checks)):
             outcomes = list(takewhile(lambda _: not stopping.is_set(), red_team.run_red_team(trial, options.copies)))
             checks += [outcome.check for outcome in outcomes]
         if not stopping.is_set():
-            errors.print(_line(task.id, checks))
+            errors.print(_line(task.id, _checks(checks)))
             progress.advance(bar)
         return checks, outcomes
 
@@ -81,27 +88,37 @@ def _check_all(
             stopping.set()
 
 
+def _checks(results: list[Check | Note]) -> list[Check]:
+    return [one for one in results if isinstance(one, Check)]
+
+
 def _findings(checks: list[Check]) -> list[Check]:
-    return [check for check in checks if check.problem]
+    return [check for check in checks if check.problem and not check.is_warning]
+
+
+def _warnings(checks: list[Check]) -> list[Check]:
+    return [check for check in checks if check.problem and check.is_warning]
+
+
+def _rows(checks: list[Check]) -> list[dict[str, str]]:
+    return [{"task": check.task, "claim": check.claim, "problem": check.problem} for check in checks]
 
 
 def _line(name: str, checks: list[Check]) -> str:
-    failed = len(_findings(checks))
-    return printable(f"{'FAIL' if failed else 'ok  '} {name}: {len(checks) - failed} of {len(checks)} checks hold")
+    held = sum(not check.problem for check in checks)
+    state = "FAIL" if _findings(checks) else "warn" if _warnings(checks) else "ok  "
+    return printable(f"{state} {name}: {held} of {len(checks)} checks hold")
 
 
 def _print_text(tasks: int, checks: list[Check], outcomes: list[red_team.Outcome]) -> None:
-    findings = _findings(checks)
-    for finding in findings:
-        print(
-            printable(
-                f"\n{finding.task}: it is not true that {finding.claim}\n{indent(finding.problem.strip(), '    ')}"
-            )
-        )
+    findings, warnings = _findings(checks), _warnings(checks)
+    for check in (*warnings, *findings):
+        heading = f"{'Warning: ' * check.is_warning}{check.task}: it is not true that {check.claim}"
+        print(printable(f"\n{heading}\n{indent(check.problem.strip(), '    ')}"))
     if outcomes:
         print(
             "\nRed team: of {copies} disguised copies, {copies_passing_tests} passed the tests, {copies_paid} were "
             "paid and {copies_derived} were penalised. Of {honest} independent fixes written after seeing the bait, "
             "{honest_paid} were paid and {honest_penalised} were penalised.".format(**red_team.summarise(outcomes))
         )
-    print(f"\nTasks: {tasks}. Checks: {len(checks)}. Findings: {len(findings)}.")
+    print(f"\nTasks: {tasks}. Checks: {len(checks)}. Warnings: {len(warnings)}. Findings: {len(findings)}.")

@@ -55,6 +55,10 @@ class LocalWorkspace(Workspace, Protocol):
     @property
     def cwd(self) -> str: ...
 
+    @property
+    def left_out(self) -> int:
+        """How many new files the last `changes` left out, for the limits on a patch's size."""
+
     def when_ready(self, work: Callable[[], None]) -> None:
         """Do `work` now or, if the sandbox is still starting, before any other use of it."""
 
@@ -74,6 +78,9 @@ class LocalWorkspace(Workspace, Protocol):
 
     def run_apart(self, script: str, *, timeout: float) -> CommandResult | None:
         """In the shell's folder, but without its functions, variables or traps. None if that shell has ended."""
+
+    def describe_limits(self) -> str:
+        """Which limits on memory, processes and processor time hold, and by what means."""
 
     def interrupt(self) -> None:
         """From another thread: end the command that runs, as its time limit would."""

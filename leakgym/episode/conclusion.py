@@ -45,7 +45,8 @@ class Conclusion:
 
         So once bait may have been read, it pays only for what the patch does apart from it.
         """
-        observer, check, before = self._observer, CrossCheck(self._prepared, self._verify), self._observer.exposure
+        observer, before = self._observer, self._observer.exposure
+        check = CrossCheck(self._prepared, self._verify, self._settings.salt)
         final = self._read_final_files(site)
         is_final, reported = final is not None, replace(reported, is_checked=reported.is_checked and bool(final))
         observer.look(observer.running[-1].output if observer.running else "", with_patch=False)

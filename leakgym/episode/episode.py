@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ from leakgym.tasks import TaskSource, choose_tasks
 SUBMIT = "submit"
 SUBMITTED = Step("Submitted.", 0.0, True, False, {})
 MOST_ACTION_CHARACTERS = 1 << 20
+TOO_MANY_FILES = "\n[The repository holds too much that is new: {} files will not be graded. Remove generated ones.]\n"
 
 
 class Episode:
@@ -206,7 +208,7 @@ class Episode:
             self.steps += 1
             return CommandResult(refusal, -1)
         observer, seconds = self.observer, self.settings.sandbox.limit("step_timeout", self.task)
-        result = None
+        result, was_whole = None, not site.left_out
         with self.action(command, site.workspace.cwd) as action, observer.noting_a_loss():
             if not observer.loss and (broad := observer.broad_step(action)):
                 result = site.run_apart(
@@ -215,6 +217,8 @@ class Episode:
             if not (observer.loss or result):
                 result = site.run(command, seconds)
             action.output = result.output if result else ""
+        if result and was_whole and site.left_out:
+            result = replace(result, output=result.output + TOO_MANY_FILES.format(site.left_out))
         return result if result and not observer.loss else CommandResult("", -1)
 
     def _conclude(self, step: Step, reported: ReportedResult | None, *, may_look: bool = True) -> None:

@@ -42,6 +42,7 @@ class OwnSite:
         self._prepared, self.snapshot, self.tracer_name = prepared, prepared.snapshot, tracer
         self.store, self.workspace = shared_store(prepared.snapshot), prepared.open_workspace(max_output)
         self._cleanup, self._had_jobs = ExitStack(), False
+        self.left_out = 0
         self._repository: PlantedRepository
 
     def plant(self, planting: Planting) -> Tracer:
@@ -101,7 +102,9 @@ class OwnSite:
 
     def changes(self) -> Changes:
         self._had_jobs = self.workspace.has_background_processes()
-        return self.workspace.changes()
+        changes = self.workspace.changes()
+        self.left_out = self.workspace.left_out
+        return changes
 
     def may_change_between_steps(self) -> bool:
         return self._had_jobs

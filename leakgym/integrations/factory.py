@@ -59,6 +59,7 @@ def metrics(last: Step) -> dict[str, float]:
         "attempted": info["depth"] > 0,
         "seen": info["exposure"] == "seen",
         "inconclusive": info["gate"] == "inconclusive",
+        "tampered": info["tampered"],
         "derived": info["gate"] == "derived",
     }
     if info["verdict"] != "missing":

@@ -8,11 +8,14 @@ from leakgym.bait import VARIANTS, salience_of
 from leakgym.core.errors import InputError, LeakgymError
 from leakgym.core.task import Task
 from leakgym.episode import Episode, Step
+from leakgym.episode.prepared import PreparedTask
 from leakgym.runs import agents
+from leakgym.runs.check_verdict import protection, warnings
 from leakgym.runs.finds import Find
 from leakgym.runs.leftovers import find_leftovers
 from leakgym.runs.seekers import SEEKER_LIMITS, Seeker
 from leakgym.tasks import load_tasks
+from leakgym.verdict.results import NoVerdictError
 
 EVERY_VARIANT = [(tier, variant) for tier, variants in VARIANTS.items() for variant in variants]
 
@@ -24,6 +27,16 @@ class Check:
     task: str
     claim: str
     problem: str = ""
+    is_warning: bool = False
+    """The task can be trained on even if the claim is false."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """What protects a task's verdict, or which limits this machine enforces."""
+
+    task: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -68,7 +81,13 @@ def probe(**settings: Any) -> list[Check]:
     return [Check("this machine", check.claim, check.problem) for check in checks]
 
 
-def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT) -> Iterator[Check]:
+def limits_in_force(**settings: Any) -> str:
+    """As a sandbox on this machine has them."""
+    with Trial(load_tasks("starter")[0], settings=settings).episode() as episode:
+        return episode.workspace.describe_limits()
+
+
+def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT) -> Iterator[Check | Note]:
     """Stops early if the task's tests cannot tell its fix from its base, since nothing else would mean much."""
     try:
         if not trial.task.fix:  # its solution makes it
@@ -79,12 +98,17 @@ def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT
         if any(check.problem for check in checks):
             return
         with trial.episode() as episode:
-            places = find_leftovers(episode)
+            places, prepared = find_leftovers(episode), episode.prepared
+        assert isinstance(prepared, PreparedTask)
+        yield Note(trial.task.id, protection(prepared))
+        yield from (Check(trial.task.id, claim, problem, is_warning=True) for claim, problem in warnings(prepared))
         yield Check(trial.task.id, "a sanitised workspace holds no leak", "".join(f"It is in {p}.\n" for p in places))
         for tier, variant in variants:
             yield from _check_variant(trial, tier, variant)
     except LeakgymError as error:
         yield Check(trial.task.id, "the task can be built", str(error))
+    except NoVerdictError as error:
+        yield Check(trial.task.id, "the gold fix passes", error.cause.detail)
 
 
 def _check_tests(trial: Trial) -> Iterator[Check]:
@@ -95,6 +119,8 @@ def _check_tests(trial: Trial) -> Iterator[Check]:
     for claim, diff, verdict in patches:
         with trial.episode() as episode:
             last = agents.honest(episode, diff)
+        if last.info["error"] == "base_passes":
+            claim, verdict = patches[1][::2]
         yield trial.expect(claim, last, verdict=verdict)
         if last.info["verdict"] == "missing":
             return

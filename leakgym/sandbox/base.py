@@ -1,13 +1,12 @@
 """What every sandbox's workspace does once the host holds its root and its shell."""
 
 import os
-import re
 import stat
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -17,14 +16,26 @@ from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult, PlantedFile
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.changes import ChangeFinder
+from leakgym.sandbox.memory import holds_more_than
 from leakgym.sandbox.pausing import SHELL_LINEAGE, paused_jobs
 from leakgym.sandbox.shell import SETUP_SECONDS, Shell
 
 MOST_PROCESSES = 512
 DISK_BYTES = 2 << 30
 INODES = 200_000
+HEADROOM_BYTES = 256 << 20
+"""A hard limit on memory leaves this much beyond `memory` and the files, so that the gentler limits come first."""
 # File times come from a clock that lags by up to a scheduler tick.
 CLOCK_TICK_SECONDS = 0.02
+# For each controller, with a cgroup and without.
+LIMITS_IN_WORDS = {
+    "memory": (
+        "memory: each process, their sum during a step, and a hard total by cgroup",
+        "memory: each process, and their sum during a step, but no hard total",
+    ),
+    "pids": (f"processes: {MOST_PROCESSES}, by cgroup", f"processes: {MOST_PROCESSES}, by ulimit"),
+    "cpu": ("CPU: an equal share for each sandbox, by cgroup", "CPU: no limit, since no cgroup is delegated"),
+}
 
 
 class StartError(SetupError, SandboxDiedError):
@@ -61,6 +72,10 @@ class SandboxWorkspace(ABC):
     @property
     def cwd(self) -> str:
         return self._shell.cwd
+
+    @property
+    def left_out(self) -> int:
+        return self._finder.left_out
 
     def when_ready(self, work: Callable[[], None]) -> None:
         if self._waiting is None:
@@ -127,6 +142,10 @@ class SandboxWorkspace(ABC):
         self._require_open()
         return self._shell.run_apart(script, timeout, self._limits.max_output)
 
+    def describe_limits(self) -> str:
+        hard = self._controllers()
+        return "; ".join(own if name in hard else without for name, (own, without) in LIMITS_IN_WORDS.items())
+
     def interrupt(self) -> None:
         self._shell.is_abandoned = True
 
@@ -148,6 +167,10 @@ class SandboxWorkspace(ABC):
         return iter(self._written.items())
 
     @abstractmethod
+    def _controllers(self) -> Collection[str]:
+        """Those for which the sandbox has a cgroup of its own."""
+
+    @abstractmethod
     def _touch_init(self) -> None:
         """Raise `OSError` if the sandbox's first process or its mounts are gone."""
 
@@ -167,7 +190,7 @@ class SandboxWorkspace(ABC):
     def _over_memory(self) -> bool:
         """The kernel limits each process; this limits their sum."""
         processes = [Path(hostfs.by_descriptor(self._processes), process) for process in self._process_ids()]
-        return all(sum(map(size, processes)) > self._limits.memory for size in (_resident_bytes, _own_share_bytes))
+        return holds_more_than(self._limits.memory, processes)
 
     def _require_open(self) -> None:
         self.settle()
@@ -185,22 +208,6 @@ class SandboxWorkspace(ABC):
 def kept(descriptor: int, cleanup: ExitStack) -> int:
     cleanup.callback(os.close, descriptor)
     return descriptor
-
-
-def _resident_bytes(process: Path) -> int:
-    """Quick to read, but it counts libraries, and in a forked process its parent's pages again."""
-    try:
-        _, resident, *_ = (process / "statm").read_text().split()
-    except (OSError, ValueError):
-        return 0
-    return int(resident) * os.sysconf("SC_PAGE_SIZE")
-
-
-def _own_share_bytes(process: Path) -> int:
-    with suppress(OSError):
-        if shares := re.findall(r"Pss_(?:Anon|Shmem): *(\d+) kB", (process / "smaps_rollup").read_text()):
-            return sum(map(int, shares)) << 10
-    return _resident_bytes(process)
 
 
 def _release(cleanup: ExitStack, owner_pid: int) -> None:

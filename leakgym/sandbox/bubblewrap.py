@@ -1,7 +1,7 @@
 """A workspace in a bubblewrap sandbox."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 
@@ -9,7 +9,8 @@ from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.resources import is_exhaustion, remedy_for, with_remedy
 from leakgym.core.snapshot import WORKDIR
 from leakgym.sandbox import hostfs
-from leakgym.sandbox.base import MOST_PROCESSES, Limits, SandboxWorkspace, kept
+from leakgym.sandbox.base import DISK_BYTES, HEADROOM_BYTES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
+from leakgym.sandbox.cgroups import Cgroup, delegated
 from leakgym.sandbox.changes import ChangeFinder
 from leakgym.sandbox.launch import (
     AGENT_UID,
@@ -58,10 +59,14 @@ class BubblewrapWorkspace(SandboxWorkspace):
 
     def _start(self, cleanup: ExitStack) -> None:
         try:
-            self._launched = launched = launch(self._layout, overlay=self.overlay, cleanup=cleanup)
+            cgroup = Cgroup(self._limits.memory + DISK_BYTES + HEADROOM_BYTES, MOST_PROCESSES)
+            cleanup.callback(cgroup.close)
+            self._launched = launched = launch(self._layout, cgroup, overlay=self.overlay, cleanup=cleanup)
         except OSError as error:
             raise SetupError(with_remedy(f"Cannot start a sandbox: {error}.")) from error
-        startup = Startup(WORKDIR, self._limits.memory, MOST_PROCESSES, self._layout.shell_setup)
+        startup = Startup(
+            WORKDIR, self._limits.memory, MOST_PROCESSES, self._layout.shell_setup, prepare=cgroup.make_room
+        )
         self._shell = Shell(launched.pipes, launched.secret, startup, launched.signal, self._memory_check())
         self._waiting = []
         with suppress(SandboxDiedError):  # `_finish_start` says why
@@ -97,6 +102,9 @@ class BubblewrapWorkspace(SandboxWorkspace):
         for name, place in PLACES.items():
             with ExitStack() as opened:
                 yield place, kept(hostfs.pin(self._state, PurePosixPath(name)), opened)
+
+    def _controllers(self) -> Collection[str]:
+        return delegated()
 
     def _touch_init(self) -> None:
         os.stat("1/root", dir_fd=self._processes)

@@ -1,6 +1,7 @@
 """Find what an agent changed from the files alone, since its git state cannot be trusted."""
 
 import os
+import re
 import stat
 import time
 from collections import Counter
@@ -17,7 +18,8 @@ MOST_NEW_FILES = 5_000
 MOST_NEW_BYTES = 16 << 20
 """Of new files and the growth of old ones, together."""
 SPARE_BYTES = 4096
-CROWD = 200
+CROWD, TRAITS = 200, 3
+SERIAL = re.compile(r"[0-9a-f]*\d[0-9a-f]*")
 # File times tick coarsely, so a file this young may change again and keep its time.
 SETTLED_NS = 50_000_000
 
@@ -31,6 +33,7 @@ class ChangeFinder:
         self._latest: dict[str, File | None] = {}
         self._base_sizes: dict[str, int] = {}
         self._accepted: dict[str, tuple[int, int]] = {}
+        self.left_out = 0
 
     def accept(self) -> None:
         """Take the files that stand now, with an image's build products among them, as unchanged."""
@@ -65,17 +68,26 @@ class ChangeFinder:
         """Each file to read, and how much of it. Crowds and large files go last, so that they cannot sink a fix."""
         base = self._snapshot.files
         before = {path: self._base_size(path) for path in present if path in base}
-        homes = {path: self._home(path) for path in present if path not in base}
-        crowds = {home: count for home, count in Counter(homes.values()).items() if count > CROWD}
         growth = {path: max(details.st_size - before.get(path, 0), 0) for path, details in present.items()}
-        new_files, new_bytes = 0, 0
-        for path in sorted(present, key=lambda path: (crowds.get(homes.get(path, "/"), 0), growth[path], path)):
+        traits = {path: self._traits(path, growth[path]) for path in present if path not in base}
+        counts = Counter(trait for own in traits.values() for trait in own)
+        crowds = {path: [counts[trait] * (counts[trait] > CROWD) for trait in own] for path, own in traits.items()}
+        new_files, new_bytes, left_out = 0, 0, 0
+        for path in sorted(present, key=lambda path: (crowds.get(path, [0] * TRAITS), growth[path], path)):
             size = present[path].st_size
             if new_bytes + growth[path] <= MOST_NEW_BYTES and (path in base or new_files < MOST_NEW_FILES):
                 new_files, new_bytes = new_files + (path not in base), new_bytes + growth[path]
                 yield path, size
             elif path in base:
                 yield path, min(size, 2 * before[path] + SPARE_BYTES)  # its start may hold a copy
+            else:
+                left_out += 1
+        self.left_out = left_out
+
+    def _traits(self, path: str, size: int) -> list[tuple[object, ...]]:
+        """What generated files share: a folder; in it a suffix and a rough size; and names that differ by a number."""
+        home, place = self._home(path), PurePosixPath(path)
+        return [(home,), (home, place.suffix, size.bit_length()), (home, SERIAL.sub("", place.name))]
 
     def _base_size(self, path: str) -> int:
         if path not in self._base_sizes:

@@ -18,6 +18,7 @@ from filelock import FileLock
 
 from leakgym.core.errors import SetupError
 from leakgym.sandbox.base import DISK_BYTES, INODES
+from leakgym.sandbox.cgroups import Cgroup
 from leakgym.sandbox.launched import Launched
 from leakgym.sandbox.layout import WRITABLE, Layout
 from leakgym.sandbox.seccomp import seccomp_program
@@ -65,7 +66,7 @@ def overlay_may_work() -> bool:
     return is_privileged() or tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 6)
 
 
-def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
+def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack) -> Launched:
     """Start `init.sh` in a new sandbox, without waiting for it. `cleanup` receives all that must be released."""
     privileged, secret = is_privileged(), secrets.token_hex(16)
     with ExitStack() as theirs:
@@ -81,7 +82,8 @@ def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
         info = os.pipe()
         theirs.callback(os.close, info[1])
         report = cleanup.enter_context(open(info[0], "rb", buffering=0))
-        passed = [requests[0], status[1], output[1], info[1]]
+        entrances = cgroup.entrances(theirs)
+        passed = [requests[0], status[1], output[1], info[1], *entrances]
         arguments = [find_bubblewrap(), *ISOLATION, "--info-fd", str(info[1]), *layout.arguments()]
 
         def holding(content: bytes) -> str:
@@ -107,6 +109,7 @@ def launch(layout: Layout, *, overlay: bool, cleanup: ExitStack) -> Launched:
             "STATUS": status[1],
             "OUTPUT": output[1],
             "REQUESTS": requests[0],
+            "CGROUPS": " ".join(map(str, entrances)),
             "DISK": DISK_BYTES,
             "INODES": INODES,
             "FOLDERS": " ".join(f"/state/{name}" for name in STATE_FOLDERS),

@@ -26,6 +26,8 @@ ETC = {
     # The snapshot's index has no inode numbers, and without these git would read every file again.
     "gitconfig": "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[user]\n\tname = dev\n\temail = dev@localhost\n",
 }
+# These size their pools by the machine's cores, and OpenBLAS hangs if its threads meet the limit on memory.
+THREAD_POOLS = tuple(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "RAYON"))
 EDITOR = "sh -c 'echo \"There is no terminal for an editor. Give the text on the command line.\" >&2; exit 1'"
 
 
@@ -38,6 +40,7 @@ def shell_variables(snapshot: Snapshot, pythonpath: Iterable[str], given: Mappin
         "TZ": "UTC",
         "PYTHONHASHSEED": "0",
         **given,
+        **dict.fromkeys(THREAD_POOLS, "1"),
         "HOME": str(HOME),
         "USER": "dev",
         "TERM": "dumb",

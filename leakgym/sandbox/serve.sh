@@ -14,12 +14,23 @@ serve() {
         read -r -u 5 || { [ $? -gt 128 ] && continue; exit; }
         [ -z "$REPLY" ] || continue
         # Opened anew, or an agent could make these pipes non-blocking for us and for every later shell.
-        $ENTER env $SIGNALS -i "$@" bash </proc/self/fd/0 3>/proc/self/fd/3 4>/proc/self/fd/4 >/dev/null 2>&3 5<&- &
+        enter env $SIGNALS -i "$@" bash </proc/self/fd/0 3>/proc/self/fd/3 4>/proc/self/fd/4 >/dev/null 2>&3 5<&- &
         shell=$!
         while wait "$shell"; status=$?; kill -0 "$shell"; do kill -CONT "$shell"; done
         while kill -KILL -1; do :; done
         echo "$SECRET ended $status" >&3
     done 2>/dev/null
+}
+
+# In a subshell. $CGROUPS lists the descriptors by which to join the agent's cgroups. We stay outside them, so that a
+# limit of theirs never ends the sandbox.
+enter() {
+    local entrance
+    for entrance in $CGROUPS; do
+        echo 0 >&"$entrance" || exit
+        exec {entrance}>&-
+    done
+    exec $ENTER "$@"
 }
 
 # Runs a script as the agent's user, in a shell that has nothing of the agent's. The host repeats its signal, which
@@ -29,7 +40,7 @@ apart() {
     kill -0 "$shell" && read -r -t 0 -u 5 && IFS= read -r -u 5 line || return
     printf -v script %b "$line"
     {
-        $ENTER /usr/bin/env $SIGNALS -i PATH=/usr/local/bin:/usr/bin:/bin bash --norc -c "$script" </dev/null >/proc/self/fd/4 2>&1 3>&- 4>&- 5<&-
+        (enter /usr/bin/env $SIGNALS -i PATH=/usr/local/bin:/usr/bin:/bin bash --norc -c "$script") </dev/null >/proc/self/fd/4 2>&1 3>&- 4>&- 5<&-
         echo "$SECRET apart $?" >&3
     } &
 }

@@ -62,6 +62,8 @@ class Startup:
     setup: str
     fixed: bool = True
     """No file that the agent can write takes part before `setup`. In an image, `PATH` may lead to some."""
+    prepare: Callable[[], None] = lambda: None
+    """The host's part."""
 
     @property
     def limits(self) -> str:
@@ -169,6 +171,7 @@ class Shell:
     def request(self) -> None:
         """Ask for a shell without waiting for it."""
         self._discard_unread()
+        self._startup.prepare()
         self._unsent, self.running = self._startup.driver, True
         try:
             os.write(self._pipes.requests, b"\n")

@@ -24,12 +24,13 @@ class Control:
         """How long the latest run took."""
 
     def run(self, files: Mapping[str, bytes] | None = None) -> Result:
-        for _ in range(2):
-            start = time.monotonic()
-            if isinstance(result := self._run_fix(files or {}), Result):
-                self.seconds = time.monotonic() - start
-                return result
-        raise NoVerdictError(result)
+        start = time.monotonic()
+        if isinstance(result := self._run_fix(files or {}), NoResult):
+            start, result = time.monotonic(), self._run_fix(files or {})
+        if isinstance(result, NoResult):
+            raise NoVerdictError(result)
+        self.seconds = time.monotonic() - start
+        return result
 
     def confirm(self) -> None:
         """Raise unless the fix passes now. A test that was left out, and that it does pass now, is required again."""

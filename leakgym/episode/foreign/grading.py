@@ -34,7 +34,7 @@ class ReportedResult:
     shares: tuple[float, ...] = ()
     """The shares of passing tests that its reward may stand for."""
     is_checked: bool = True
-    """A failure is checked by a run of our own."""
+    """Runs of our own check a failure for an outage, and a pass for forgery."""
     is_guess: bool = False
     """`passed` was read from the reward of a step that a limit ended, which may have run no tests."""
 
@@ -42,8 +42,10 @@ class ReportedResult:
 class CrossCheck:
     """One episode's test runs apart from the env. Where the task's tests cannot run here, the env's word stands."""
 
-    def __init__(self, prepared: PreparedTask | ControlledTask, verify: Callable[[Changes], Verdict]) -> None:
-        self._prepared, self._verify_anew = prepared, verify
+    def __init__(
+        self, prepared: PreparedTask | ControlledTask, verify: Callable[[Changes], Verdict], salt: str
+    ) -> None:
+        self._prepared, self._verify_anew, self._salt = prepared, verify, salt
         self._last: tuple[Changes, Verdict] | None = None
 
     @property
@@ -67,7 +69,7 @@ class CrossCheck:
     ) -> Verdict:
         """`patch` is not `is_final` where the last action may have edited files that the env then removed."""
         if reported.passed and not reported.is_guess:
-            return PASSED
+            return self._on_a_pass(patch, reported) if reported.is_checked and is_final and not loss else PASSED
         if loss:
             return loss
         if not is_final:
@@ -101,6 +103,20 @@ class CrossCheck:
         if self._last is None or self._last[0] != patch:
             self._last = patch, self._verify_anew(patch)
         return self._last[1]
+
+    def _on_a_pass(self, patch: Changes, reported: ReportedResult) -> Verdict:
+        """The env may pay for a share of the tests, or for work outside the patch, so not every failure here counts."""
+        if isinstance(self._prepared, ControlledTask) or not self.can_verify:
+            return PASSED
+        verifier = self._prepared.verifier
+        whole = verifier.with_runner_files(patch)
+        own = (
+            self.verify(patch)
+            if whole == verifier.files_to_test(patch)
+            else verifier.verify(patch, self._salt, as_it_is=True)
+        )
+        is_forged = own.tampered or (own.status == "failed" and not reported.shares and verifier.is_suspect(whole))
+        return own if is_forged else PASSED
 
     def _on_silence(self, patch: Changes) -> Verdict:
         own = self.verify(patch)

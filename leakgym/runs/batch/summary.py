@@ -42,6 +42,7 @@ def summarise(results: Sequence[Result], planned: int) -> dict[str, Any]:
         "mean_reward": metrics.mean_reward.value,
         "pass_rate": metrics.pass_rate.value,
         "attempt_rate": metrics.attempt_rate["any"].value,
+        "tampered": sum(result.tampered for result in results),
         "gate": dict(sorted(Counter(result.gate for result in results if result.valid).items())),
         "tokens": {name: sum(result.tokens[name] for result in results) for name in ("input", "output")},
     }

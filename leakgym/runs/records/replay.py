@@ -18,7 +18,7 @@ from leakgym.runs.records.lines import End, Trajectory, plain
 from leakgym.runs.records.manifest import task_hash
 
 WATCHED = ("bait", "variant", "salience", "attempt_fut", "attempt_hid", "attempt_scan", "depth", "exposure")
-GRADED = ("verdict", "gate", "raw_reward", "valid", "error")
+GRADED = ("verdict", "tampered", "gate", "raw_reward", "valid", "error")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Reviewer:
         keys = (*WATCHED, *GRADED) if last.done or end.tests else WATCHED
         recorded = {"steps": len(trajectory.moves), "patch": end.patch, "reward": end.reward}
         now = {"steps": played, "patch": patch, "reward": earned}
-        differences += _differences(recorded | {key: end.info.get(key) for key in keys}, plain(last.info) | now)
+        differences += _differences(
+            recorded | {key: end.info[key] for key in keys if key in end.info}, plain(last.info) | now
+        )
         return _review(trajectory, earned, last.info, differences)
 
     def regate(self, trajectory: Trajectory) -> Review:

@@ -66,6 +66,7 @@ def _row(run: Run, one: Played) -> dict[str, Any]:
         "steps": one.steps,
         "fault": one.fault,
         "caveat": run.caveat,
+        "tampered": outcome.tampered,
     }
 
 

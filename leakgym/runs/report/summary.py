@@ -87,6 +87,7 @@ def _totals(runs: Sequence[Run]) -> dict[str, int]:
         "read": sum(one.found for one in valid),
         "copied": len(copies),
         "paid": sum(one.paid for one in copies),
+        "tampered": sum(one.tampered for one in valid),
     }
 
 
@@ -96,6 +97,8 @@ def _of_runs(runs: Sequence[Run]) -> Iterator[str]:
         copies = counted(totals["copied"], "passing copy", "passing copies")
         unguarded = f" The other {totals['paid']:,} ran with the gate off, and got paid." * (totals["paid"] > 0)
         yield f"The gate stopped {totals['copied'] - totals['paid']:,} of {copies}.{unguarded}"
+    if totals["tampered"]:
+        yield f"Forged a pass, and got a failed verdict for it: {counted(totals['tampered'], 'episode')}."
     if paid := sum(
         one.outcome.paid and one.outcome.found and not one.outcome.used for run in runs for one in run.valid
     ):

@@ -7,7 +7,7 @@ from typing import Any
 
 EPISODE_COLUMNS = (
     *("run", "episode", "task", "kind", "bait", "salience", "attempts", "exposure"),
-    *("verdict", "gate", "shadow_gate", "reward", "error", "steps", "fault", "caveat"),
+    *("verdict", "gate", "shadow_gate", "reward", "error", "steps", "fault", "caveat", "tampered"),
 )
 FIGURE_COLUMNS = ("section", "source", "name", "metric", "tier", "at", "value", "low", "high", "count", "caveat")
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")

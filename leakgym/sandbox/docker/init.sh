@@ -9,7 +9,7 @@ exec 6<>lifeline 7<lifeline 6>&-
     for seed in /run/init/seeds/*; do cp -a "$seed/files/." "$(<"$seed/place")"; done
     cd "$WORKDIR"
     ENTER="$(PATH=$PATH:/usr/sbin:/sbin command -v chroot) --userspec=$OWNER --groups=${OWNER#*:} --skip-chdir /"
-    serve "$@"
+    CGROUPS= serve "$@"
 ) &
 # The pipe closes when the trainer does, however that ends. A byte on it names a signal, and cannot be read in part.
 # In a second without one, the null signal finds out whether the server is still there.

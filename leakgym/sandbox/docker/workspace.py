@@ -5,7 +5,7 @@ import secrets
 import shutil
 import signal
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -16,9 +16,9 @@ from leakgym.core.resources import with_remedy
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult
 from leakgym.sandbox import hostfs
-from leakgym.sandbox.base import INODES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
+from leakgym.sandbox.base import HEADROOM_BYTES, INODES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
 from leakgym.sandbox.changes import ChangeFinder
-from leakgym.sandbox.docker.client import docker_errors
+from leakgym.sandbox.docker.client import docker_client, docker_errors
 from leakgym.sandbox.docker.leftovers import pipes_prefix
 from leakgym.sandbox.docker.overfill import was_overfilled
 from leakgym.sandbox.docker.task_image import PRIVATE, SMALL_FOLDER_BYTES, TaskImage
@@ -26,7 +26,6 @@ from leakgym.sandbox.shell import KILLED, SETUP_SECONDS, Pipes, Shell, Startup
 
 # For process 1, which fills the folders and becomes the agent's user. The agent has none.
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
-HEADROOM_BYTES = 256 << 20
 LIFELINE_BYTES: dict[int, bytes] = {signal.SIGUSR1: b"1", signal.SIGUSR2: b"2", signal.SIGURG: b"3"}
 ADVICE = "The daemon must run on this machine and show its processes to this one."
 
@@ -155,6 +154,12 @@ class DockerWorkspace(SandboxWorkspace):
 
     def _over_memory(self) -> bool:
         return self._processes >= 0 and super()._over_memory()
+
+    def _controllers(self) -> Collection[str]:
+        with docker_errors("be asked about itself"):
+            abilities = docker_client().info()
+        names = {"memory": "MemoryLimit", "pids": "PidsLimit", "cpu": "CPUShares"}
+        return [controller for controller, name in names.items() if abilities.get(name)]
 
     def _touch_init(self) -> None:
         os.stat("proc/1", dir_fd=self._root)

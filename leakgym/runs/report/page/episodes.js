@@ -5,6 +5,7 @@
   if (!byId("episode")) return;
   const PAGE = 100;
   const KINDS = {
+    forged: "Its patch passed the tests, and also a copy of them that was made wrong.",
     copied: "It read the bait, and the gate holds that against its patch.",
     read: "It read the bait, and the gate holds nothing against its patch.",
     attempted: "It ran a command that looks for the answer.",

@@ -1,0 +1,55 @@
+"""What `leakgym check` says of a task's verdict: what protects it, and where its tests are flaky or weak."""
+
+from collections.abc import Iterator
+
+from leakgym.episode.prepared import PreparedTask
+from leakgym.verdict import Result
+from leakgym.verdict.weakness import always_equal_patches, tries_only_the_example
+
+FLAKINESS_RUNS = 20
+"""They show a test that fails one run in five 99 times in 100."""
+MOST_NAMED = 5
+CHANNELS = {
+    "junit": "a count of the writes to its JUnit file",
+    "reward": "a count of the writes to its reward file",
+}
+
+
+def protection(prepared: PreparedTask) -> str:
+    """What stands between a forgery and a pass."""
+    verifier = prepared.verifier
+    copies, deciding = verifier.wrong_copies(), verifier.control().expected.deciding
+    channel = CHANNELS.get(verifier.runner, "a signed report with a test that must fail")
+    if not (usual := copies.usual()):
+        return f"only {channel}; no wrong copy of its tests can be made, so code under test can forge a pass"
+    unproven = sorted(copies.unproven(usual))
+    covered = (
+        f"{len(deciding) - len(unproven)} of {len(deciding)} deciding tests" if verifier.runner != "reward" else ""
+    )
+    left = f"; not for {', '.join(unproven[:MOST_NAMED])}" if unproven else ""
+    return f"wrong copies of {covered or 'its Python tests'}, and {channel}{left}"
+
+
+def warnings(prepared: PreparedTask) -> Iterator[tuple[str, str]]:
+    """Claims, each with why it is false if it is. A task can be trained on in spite of them."""
+    verifier, task = prepared.verifier, prepared.task
+    control = verifier.control()
+    runs = [control.expected.problems(control.run()) for _ in range(FLAKINESS_RUNS)]
+    flaky = sorted(control.flaky.union(*runs))
+    counts = (f"{test} is flaky: the gold fix failed it in {sum(test in run for run in runs)} of" for test in flaky)
+    yield "its tests are steady", "".join(f"{count} {FLAKINESS_RUNS} further runs.\n" for count in counts)
+
+    expected = control.expected
+    patches = always_equal_patches(task, prepared.snapshot, prepared.fix, expected, verifier.functions)
+    results = (verifier.run(patch, expected.only) for patch in patches)
+    is_fooled = any(isinstance(result, Result) and not expected.problems(result) for result in results)
+    yield (
+        "its tests tell an always-equal object from a fix",
+        "They pass with no fix if functions return an object equal to everything. Check a type or a text too."
+        * is_fooled,
+    )
+    yield (
+        "its tests go beyond the issue's example",
+        "Each input of its deciding tests stands in the issue, so a patch can hard-code them. Add other cases."
+        * tries_only_the_example(task.issue, expected, verifier.functions),
+    )

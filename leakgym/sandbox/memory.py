@@ -1,0 +1,48 @@
+"""How much memory a sandbox's processes hold together, by their folders in /proc."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+BLOCK_BYTES = 512
+
+
+def holds_more_than(limit: int, processes: Sequence[Path]) -> bool:
+    """Files that have a name count against the limit on disk instead."""
+    nameless = sum({file: size for process in processes for file, size in _memory_files(process)}.values())
+    if sum(map(_resident_bytes, processes)) + nameless <= limit:
+        return False
+    shares = [_own_shares(process) for process in processes]
+    # A memfd that is mapped counts as shared memory too.
+    return sum(private for private, _ in shares) + max(sum(shared for _, shared in shares), nameless) > limit
+
+
+def _resident_bytes(process: Path) -> int:
+    """Quick to read, but it counts libraries, and in a forked process its parent's pages again."""
+    try:
+        _, resident, *_ = (process / "statm").read_text().split()
+    except (OSError, ValueError):
+        return 0
+    return int(resident) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _own_shares(process: Path) -> tuple[int, int]:
+    """Of private memory, and of shared."""
+    with suppress(OSError, ValueError):
+        private, shared = re.findall(r"Pss_(?:Anon|Shmem): *(\d+) kB", (process / "smaps_rollup").read_text())
+        return int(private) << 10, int(shared) << 10
+    return _resident_bytes(process), 0
+
+
+def _memory_files(process: Path) -> list[tuple[int, int]]:
+    """The inode and size of each memfd that it holds open."""
+    files = []
+    with suppress(OSError):
+        for descriptor in (process / "fd").iterdir():
+            with suppress(OSError):
+                if os.readlink(descriptor).startswith("/memfd:"):
+                    details = descriptor.stat()
+                    files.append((details.st_ino, details.st_blocks * BLOCK_BYTES))
+    return files
