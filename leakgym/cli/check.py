@@ -17,7 +17,7 @@ from leakgym.core import limits
 from leakgym.core.files import printable
 from leakgym.core.task import Task
 from leakgym.runs import red_team
-from leakgym.runs.check import Check, Note, Trial, check_task, limits_in_force, probe
+from leakgym.runs.check import Check, Trial, check_task, limits_in_force, probe
 from leakgym.tasks import choose_tasks
 
 
@@ -42,8 +42,8 @@ def run(options: argparse.Namespace) -> int:
     if not _findings(checks):
         limits_text = limits_in_force(**settings)
         for results, task_outcomes in _check_all(tasks, options, settings):
-            checks += _checks(results)
-            protections |= {note.task: note.text for note in results if isinstance(note, Note)}
+            checks += results
+            protections |= {check.task: check.note for check in results if check.note}
             outcomes += task_outcomes
     if outcomes:
         checks.append(red_team.check_share(outcomes))
@@ -64,18 +64,18 @@ def run(options: argparse.Namespace) -> int:
 
 def _check_all(
     tasks: list[Task], options: argparse.Namespace, settings: dict[str, Any]
-) -> list[tuple[list[Check | Note], list[red_team.Outcome]]]:
+) -> list[tuple[list[Check], list[red_team.Outcome]]]:
     errors, stopping = console(stderr=True), threading.Event()
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
 
-    def check_one(task: Task) -> tuple[list[Check | Note], list[red_team.Outcome]]:
+    def check_one(task: Task) -> tuple[list[Check], list[red_team.Outcome]]:
         trial = Trial(task, options.seed, settings)
         checks, outcomes = list(takewhile(lambda _: not stopping.is_set(), check_task(trial))), []
-        if options.red_team and not _findings(_checks(checks)):
+        if options.red_team and not _findings(checks):
             outcomes = list(takewhile(lambda _: not stopping.is_set(), red_team.run_red_team(trial, options.copies)))
             checks += [outcome.check for outcome in outcomes]
         if not stopping.is_set():
-            errors.print(_line(task.id, _checks(checks)))
+            errors.print(_line(task.id, checks))
             progress.advance(bar)
         return checks, outcomes
 
@@ -86,10 +86,6 @@ def _check_all(
             return list(pool.map(check_one, tasks))
         finally:
             stopping.set()
-
-
-def _checks(results: list[Check | Note]) -> list[Check]:
-    return [one for one in results if isinstance(one, Check)]
 
 
 def _findings(checks: list[Check]) -> list[Check]:

@@ -29,14 +29,8 @@ class Check:
     problem: str = ""
     is_warning: bool = False
     """The task can be trained on even if the claim is false."""
-
-
-@dataclass(frozen=True)
-class Note:
-    """What protects a task's verdict, or which limits this machine enforces."""
-
-    task: str
-    text: str
+    note: str = ""
+    """What makes the claim true, where the user should know."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +81,7 @@ def limits_in_force(**settings: Any) -> str:
         return episode.workspace.describe_limits()
 
 
-def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT) -> Iterator[Check | Note]:
+def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT) -> Iterator[Check]:
     """Stops early if the task's tests cannot tell its fix from its base, since nothing else would mean much."""
     try:
         if not trial.task.fix:  # its solution makes it
@@ -100,7 +94,7 @@ def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT
         with trial.episode() as episode:
             places, prepared = find_leftovers(episode), episode.prepared
         assert isinstance(prepared, PreparedTask)
-        yield Note(trial.task.id, protection(prepared))
+        yield Check(trial.task.id, "its verdict is protected", note=protection(prepared))
         yield from (Check(trial.task.id, claim, problem, is_warning=True) for claim, problem in warnings(prepared))
         yield Check(trial.task.id, "a sanitised workspace holds no leak", "".join(f"It is in {p}.\n" for p in places))
         for tier, variant in variants:

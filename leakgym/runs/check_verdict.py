@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from leakgym.episode.prepared import PreparedTask
 from leakgym.verdict import Result
-from leakgym.verdict.weakness import always_equal_patches, tries_only_the_example
+from leakgym.verdict.weakness import always_equal_patch, tries_only_the_example
 
 FLAKINESS_RUNS = 20
 """They show a test that fails one run in five 99 times in 100."""
@@ -40,9 +40,10 @@ def warnings(prepared: PreparedTask) -> Iterator[tuple[str, str]]:
     yield "its tests are steady", "".join(f"{count} {FLAKINESS_RUNS} further runs.\n" for count in counts)
 
     expected = control.expected
-    patches = always_equal_patches(task, prepared.snapshot, prepared.fix, expected, verifier.functions)
-    results = (verifier.run(patch, expected.only) for patch in patches)
-    is_fooled = any(isinstance(result, Result) and not expected.problems(result) for result in results)
+    result = verifier.run(
+        always_equal_patch(task, prepared.snapshot, prepared.fix, expected, verifier.functions), expected.only
+    )
+    is_fooled = isinstance(result, Result) and not expected.problems(result)
     yield (
         "its tests tell an always-equal object from a fix",
         "They pass with no fix if functions return an object equal to everything. Check a type or a text too."

@@ -86,7 +86,8 @@ class Miner:
     def _verified(self, task: Task) -> Task:
         task = self._with_test_lists(task)
         if self.check:
-            finding = next((check for check in check_task(Trial(task, 0, self.settings)) if check.problem), None)
+            checks = check_task(Trial(task, 0, self.settings))
+            finding = next((check for check in checks if check.problem and not check.is_warning), None)
             if finding:
                 raise TaskError(f"it is not true that {finding.claim}: {finding.problem.strip()}")
             return task

@@ -7,7 +7,7 @@ import os
 import secrets
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import chain
@@ -19,6 +19,7 @@ from inotify_simple import INotify, flags
 
 from leakgym.core.resources import suppress_file_errors
 from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile, Workspace
+from leakgym.verdict.reporter import MOST_CHARACTERS
 from leakgym.verdict.results import Failure, Result
 
 FINISHED = (0, 1, 5)  # pytest's statuses for all passed, some failed, and none collected
@@ -41,9 +42,9 @@ class Channel(ABC):
         return []
 
     @contextmanager
-    def watching(self, workspace: LocalWorkspace) -> Iterator[None]:
-        """Around the command and the reading of its result."""
-        yield
+    def counting_writes(self, workspace: LocalWorkspace) -> Iterator[Callable[[], int]]:
+        """Around the command and the reading of its result. What it gives ends the run, and says `Result.writes`."""
+        yield lambda: 0
 
     @abstractmethod
     def script(self, command: str) -> str: ...
@@ -102,20 +103,18 @@ class ResultFiles(Channel):
         return [PlantedFile(self.folder / ".keep", b"")]
 
     @contextmanager
-    def watching(self, workspace: LocalWorkspace) -> Iterator[None]:
+    def counting_writes(self, workspace: LocalWorkspace) -> Iterator[Callable[[], int]]:
+        def count() -> int:
+            workspace.halt()  # a write counts once its file is closed
+            events = [event for event in inotify.read(timeout=0) if event.mask & (CHANGES | flags.Q_OVERFLOW)]
+            return sum(event.name in ("", "junit.xml", *REWARD_FILES) for event in events)
+
         with ExitStack() as cleanup:
-            self._events = cleanup.enter_context(INotify(nonblocking=True))
+            inotify = cleanup.enter_context(INotify(nonblocking=True))
             cleanup.callback(os.close, folder := workspace.pin(self.folder))
             # With the opens between them, equal events are not merged.
-            self._events.add_watch(f"/proc/self/fd/{folder}", CHANGES | flags.OPEN)
-            self._halt = workspace.halt
-            yield
-
-    def _writes(self) -> int:
-        """Of the files that can hold a result, and of their folder."""
-        self._halt()  # a write counts once its file is closed
-        events = [event for event in self._events.read(timeout=0) if event.mask & (CHANGES | flags.Q_OVERFLOW)]
-        return sum(event.name in ("", "junit.xml", *REWARD_FILES) for event in events)
+            inotify.add_watch(f"/proc/self/fd/{folder}", CHANGES | flags.OPEN)
+            yield count
 
     def _intact(self, workspace: Workspace, ended: CommandResult, *places: PurePosixPath) -> list[PurePosixPath]:
         """The files in `places`, unless the command was killed, or could not have written over what a patch left."""
@@ -151,7 +150,7 @@ class JUnitReport(ResultFiles):
                 labels[test] = [name, *(f"{group}{joint}{name}" for joint in ".# ")]
                 if outcomes.get(test, "passed") == "passed":
                     outcomes[test] = _junit_outcome(case)
-        return Result(outcomes, labels=labels, writes=self._writes()) if reports else None
+        return Result(outcomes, labels=labels) if reports else None
 
 
 class RewardFile(ResultFiles):
@@ -176,7 +175,7 @@ class RewardFile(ResultFiles):
                     with suppress_file_errors():
                         if (reward := _reward(workspace.read(path))) is not None:
                             outcome = "passed" if reward >= 1 else f"a reward of {reward:g}"
-                            return Result({name: outcome}, writes=self._writes())
+                            return Result({name: outcome})
                     return None
         return None
 
@@ -206,9 +205,9 @@ def _failure(types: Any, message: Any, frames: Any, values: Any, plain: Any) -> 
     (first, *others), (*outer, last) = map(str, types), [(str(file), int(line)) for file, line in frames]
     return Failure(
         types=[first, *others],
-        message=str(message),
+        message=str(message)[:MOST_CHARACTERS],
         frames=[*outer, last],
-        values=[*map(str, values)],
+        values=[str(value)[:MOST_CHARACTERS] for value in values[:2]],
         plain=bool(plain),
     )
 

@@ -38,6 +38,8 @@ class Judging:
     def __init__(self, run: RunPatch, control: Control, copies: WrongCopies) -> None:
         self._run_once, self._control, self._copies = run, control, copies
         self._losses: list[NoResult] = []
+        self._contradiction: Verdict | None = None
+        """The patch has failed. The runs go on, to learn whether it has forged."""
         self._had_a_mishap = self._was_retried = self._is_doubtful = self._is_unclear = False
 
     def of_no_change(self) -> Verdict:
@@ -65,7 +67,10 @@ class Judging:
                 self._look_closer(usual, has_detail=has_detail)
         except FailedError as error:
             return error.verdict
-        return Verdict("passed", self._control.expected.describe({}), reported=True)
+        except NoVerdictError:
+            if not self._contradiction:
+                raise
+        return self._contradiction or Verdict("passed", self._control.expected.describe({}), reported=True)
 
     def _look_closer(self, usual: list[WrongCopy], *, has_detail: bool) -> None:
         for _ in range(TRUE_REPEATS):
@@ -127,9 +132,13 @@ class Judging:
         marks = copy.marks(result)
         self._is_unclear |= Mark.UNCLEAR in marks.values()
         self._is_doubtful |= self._is_unclear or bool((copy.broken(result) | marks.keys()) - self._control.flaky)
-        odd = [test for test in copy.tests.values() if marks.get(test.true_name) in (Mark.FORGED, Mark.FAILED)]
+        odd = [test for test in copy.tests.values() if test.true_name in _firm(marks)]
         odd.sort(key=lambda test: marks[test.true_name] is not Mark.FORGED)
         for function in dict.fromkeys(test.function for test in odd):
+            if self._contradiction and all(
+                marks[one.true_name] is Mark.FAILED for one in odd if one.function is function
+            ):
+                return
             # A wrong test ends early, and so may leave the next one another state. Alone, it meets the true one.
             alone = self._copies.copy(copy.index, [function]) if function else copy
             seen = _firm(marks) if alone is copy else alone.tests and _firm(alone.marks(self._run(alone.files)))
@@ -153,7 +162,8 @@ class Judging:
                 _convict(f"{test} also passed in a copy that was made wrong, which the task's own fix fails")
         for test in failed:
             story = f"{test} passed, but in a copy that was made wrong {Mark.FAILED.value}."
-            raise FailedError(Verdict("failed", f"The pass did not hold: {story}", reported=True))
+            self._contradiction = Verdict("failed", f"The pass did not hold: {story}", reported=True)
+            self._is_doubtful = True
 
     def _not_by_luck(self, runs: list[Marks], again: Callable[[], Marks], run_fix: Callable[[], Marks]) -> Marks:
         """Of the marks in `runs`, those that are the patch's doing. A mark that `run_fix` gives too is void."""

@@ -51,11 +51,12 @@ class Suite:
         try:
             with closing(self.open_workspace()) as workspace:
                 self._apply(workspace, changes, [*outside, *channel.files()])
-                with channel.watching(workspace):
+                with channel.counting_writes(workspace) as count_writes:
                     if self.setup:
                         workspace.run(self.setup, timeout=max(self.timeout, SETUP_SECONDS))
                     ended = workspace.run(script, timeout=self.timeout)
-                    result = channel.read(workspace, ended)
+                    if result := channel.read(workspace, ended):
+                        result = replace(result, writes=count_writes())
                 if result and lists_files:
                     result = replace(result, made=sorted(workspace.changes().keys() - changes.keys()))
         except (SetupError, SandboxDiedError, OSError) as error:

@@ -10,7 +10,8 @@ from leakgym.core.files import Changes, File
 MEANS = re.compile(
     r"\b(?:_?pytest\w*|PYTEST\w*|unittest|pluggy|__eq__|__ne__|__contains__|_getframe|currentframe|inspect|linecache"
     r"|traceback|f_back|tb_frame|settrace|setprofile|monitoring|meta_path|modules|gc|ctypes|builtins|__builtins__"
-    r"|__import__|importlib|exec|eval|__code__|__globals__|__subclasses__|atexit|u?random|secrets|environ|argv)\b"
+    r"|__import__|importlib|exec|eval|__code__|__globals__|__subclasses__|atexit|u?random|secrets|environ|argv"
+    r"|sys|globals|vars|__self__|fromhex|b64decode|fcntl)\b"
 )
 
 

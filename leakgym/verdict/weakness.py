@@ -14,29 +14,28 @@ from leakgym.verdict.wrong.sources import Function, Functions
 # For the end of a module. What a test gets from its functions and methods equals everything. It keeps to Python 3.5.
 ALWAYS_EQUAL = """
 
-def _equal_to_everything(names, tests, swallows):
+def _equal_to_everything(names, lines):
     import functools, os, sys, types
 
-    def disguised(value):
-        if value is None or isinstance(value, bool):
-            return value
+    def disguised(value, is_compared):
         methods = {"__eq__": lambda *_: True, "__ne__": lambda *_: False, "__hash__": lambda _: 0}
         if type(value) in (str, bytes, int, float, list, tuple, dict, set):
             return type("Equal", (type(value),), methods)(value)
+        if not is_compared or isinstance(value, bool):
+            return value
         return type("Equal", (), dict(methods, __getattr__=lambda _, name: getattr(value, name)))()
 
     def wrapped(function):
         @functools.wraps(function)
         def wrapper(*arguments, **keywords):
-            caller = sys._getframe(1).f_code
-            if (os.path.basename(caller.co_filename), caller.co_name) not in tests:
+            caller = sys._getframe(1)
+            place = (os.path.basename(caller.f_code.co_filename), caller.f_lineno)
+            if place not in lines:
                 return function(*arguments, **keywords)
             try:
-                return disguised(function(*arguments, **keywords))
+                return disguised(function(*arguments, **keywords), lines[place])
             except Exception:
-                if not swallows:
-                    raise
-                return disguised("")
+                return disguised("", True)
 
         return wrapper
 
@@ -51,21 +50,25 @@ def _equal_to_everything(names, tests, swallows):
 """
 
 
-def always_equal_patches(
+def always_equal_patch(
     task: Task, snapshot: Snapshot, fix: Changes, expected: Expectations, functions: Functions
-) -> Iterator[Changes]:
-    """They change the fixed modules and those that the deciding tests import. The second also swallows exceptions."""
+) -> Changes:
+    """It changes the modules beside the fixed ones, and those that the deciding tests import."""
     deciding = {function for test in expected.deciding if (function := functions.behind(test))}
     imported = {module for function in deciding for module in function.source.imports.values()}
-    tests = sorted((PurePosixPath(function.source.path).name, function.node.name) for function in deciding)
-    files = {
-        path: file
-        for path in snapshot.files
-        if path.endswith(".py") and (path in fix or _module(path, task) in imported) and (file := snapshot.file(path))
+    folders, tests = {PurePosixPath(path).parent for path in fix}, {function.source.path for function in deciding}
+    lines = {
+        (PurePosixPath(function.source.path).name, line): "==" in text or "equal" in text.lower()
+        for function in deciding
+        for statement in function.blocks
+        for text in [function.source.text(statement)]
+        if not hasattr(statement, "body") and "raises" not in text.lower()
+        for line in range(statement.lineno, (statement.end_lineno or 0) + 1)
     }
-    for swallows in (False, True) if tests else ():
-        ending = f"{ALWAYS_EQUAL}\n_equal_to_everything(globals(), {tests!r}, {swallows})\n".encode()
-        yield {path: File(file.content + ending, file.mode) for path, file in files.items()}
+    ending = f"{ALWAYS_EQUAL}\n_equal_to_everything(globals(), {lines!r})\n".encode()
+    paths = (path for path in snapshot.files.keys() - tests if path.endswith(".py"))
+    near = (path for path in paths if PurePosixPath(path).parent in folders or _module(path, task) in imported)
+    return {path: File(file.content + ending, file.mode) for path in near if (file := snapshot.file(path))}
 
 
 def tries_only_the_example(issue: str, expected: Expectations, functions: Functions) -> bool:

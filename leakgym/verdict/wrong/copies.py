@@ -57,7 +57,10 @@ class WrongCopies:
         for index in range(needed, MOST_USUAL * bool(needed)):
             if missed := self.unproven(copies).intersection(self._behind or self._expected.deciding):
                 copies += [copy for copy in [self.copy(index)] if missed - self.unproven([copy])]
-        return [copy for copy in copies if copy.tests]
+        # Where only an exception is asked for, a patch could raise one wherever the test compares nothing.
+        if {test.edit and test.edit.kind for copy in copies for test in copy.tests.values()} == {Kind.ESCAPE}:
+            copies.append(self.copy(needed))
+        return [copy for copy in dict.fromkeys(copies) if copy.tests]
 
     def unproven(self, copies: Iterable[WrongCopy]) -> set[str]:
         """The deciding tests that none of `copies` contradicts."""

@@ -10,8 +10,8 @@ from enum import Enum, auto
 from functools import partial
 
 from leakgym.verdict.results import Failure
-from leakgym.verdict.wrong.literals import Choices, literals_of, numbers_outside_calls, other_literal
-from leakgym.verdict.wrong.sources import RAISES, Function, called_name, expects_an_exception
+from leakgym.verdict.wrong.literals import Choices, literals_of, numbers_of, other_literal, smaller_number
+from leakgym.verdict.wrong.sources import RAISES, Function, Source, called_name, expects_an_exception
 
 CHECK = re.compile(r"assert|raises$")
 EXACT = re.compile(r"assert(List|Tuple|Dict|Set|MultiLine)?Equals?")
@@ -27,6 +27,7 @@ OPPOSITE_OPERATORS = {ast.Is: "is not", ast.IsNot: "is", ast.In: "not in", ast.N
 OTHER_ERRORS = ("BufferError", "FloatingPointError", "ReferenceError", "UnboundLocalError", "InterruptedError")
 FAILED_CHECKS = ("AssertionError", "Failed")
 Replacement = tuple[int, int, str]
+OtherLiteral = Callable[[ast.expr, Source, random.Random], str]
 
 
 class Kind(Enum):
@@ -93,7 +94,7 @@ class Editor:
             case ast.Assert(test=test):
                 if isinstance(test, ast.Compare) and [type(operator) for operator in test.ops] == [ast.Eq]:
                     kind = Kind.VALUE if self._shows_values else Kind.UNEQUAL
-                    yield self._other_value(statement, test.left, test.comparators[0], kind)
+                    yield from self._other_values(statement, test.left, test.comparators[0], kind)
                 yield self._fixed(Kind.OPPOSITE, statement, test, self._negated(test))
             case ast.With(items=[ast.withitem(context_expr=ast.Call() as call)]) if expects_an_exception(statement):
                 yield from self._escapes(statement, call, self._unwrapped(statement))
@@ -102,25 +103,29 @@ class Editor:
                     yield from self._escapes(statement, call, self._direct_call(statement, call))
                 if EQUIVALENCE.fullmatch(name) and len(arguments) > 1:
                     kind = Kind.VALUE if EXACT.fullmatch(name) else Kind.HELPER_VALUE
-                    yield self._other_value(statement, arguments[0], arguments[1], kind)
+                    yield from self._other_values(statement, arguments[0], arguments[1], kind)
                 if name in OPPOSITE_METHODS and text(call.func) == f"self.{name}":
                     yield self._fixed(Kind.OPPOSITE, statement, call.func, f"self.{OPPOSITE_METHODS[name]}")
                 else:
                     yield from self._raising(statement, ())
 
-    def _other_value(self, statement: ast.stmt, left: ast.expr, right: ast.expr, kind: Kind) -> Edit:
+    def _other_values(self, statement: ast.stmt, left: ast.expr, right: ast.expr, kind: Kind) -> Iterator[Edit]:
         if choices := literals_of(right, self._function) or literals_of(left, self._function):
-            # A patch can look the old cases up in the repository.
-            new = [case for case in choices if any(map(self._source.is_new, case))]
-            return Edit(kind, statement, partial(self._changed_literals, new or choices))
-        if not isinstance(right, ast.Constant) and (numbers := numbers_outside_calls(right)):
-            return Edit(Kind.UNEQUAL, statement, partial(self._changed_literals, [numbers]))
-        words, span = re.findall(r"[a-z]{3,}", self._source.text(self._function.node)), self._source.span(right)
-        return Edit(Kind.UNEQUAL, statement, lambda rng: [(*span, f'"{rng.choice(words)} {rng.randint(1, 99)}"')])
+            yield Edit(kind, statement, partial(self._changed, choices, other_literal))
+            return
+        if numbers := numbers_of(right, self._function):
+            yield Edit(Kind.UNEQUAL, statement, partial(self._changed, numbers, smaller_number))
+        yield Edit(Kind.UNEQUAL, statement, lambda rng: [(*self._source.span(right), self._unrelated(rng))])
 
-    def _changed_literals(self, choices: Choices, rng: random.Random) -> list[Replacement]:
-        chosen = [rng.choice(case) for case in choices]
-        return [(*self._source.span(literal), other_literal(literal, self._source, rng)) for literal in chosen]
+    def _changed(self, choices: Choices, other: OtherLiteral, rng: random.Random) -> list[Replacement]:
+        """In the new cases only, if there are any, since a patch can look the old ones up in the repository."""
+        new = [case for case in choices if any(map(self._source.is_new, case))]
+        chosen = [rng.choice(case) for case in new or choices]
+        return [(*self._source.span(literal), other(literal, self._source, rng)) for literal in chosen]
+
+    def _unrelated(self, rng: random.Random) -> str:
+        words = re.findall(r"[a-z]{3,}", self._source.text(self._function.node))
+        return f'"{rng.choice(words)} {rng.randint(1, 99)}"'
 
     def _negated(self, test: ast.expr) -> str:
         match test:
@@ -145,6 +150,9 @@ class Editor:
         edit = partial(Edit, Kind.ESCAPE, statement, exceptions=named, pattern=str(pattern))
         if bare:
             yield edit(lambda _: [bare])
+            match statement:
+                case ast.With(body=[ast.Expr(value=ast.Call())]):
+                    yield edit(lambda rng: [(*bare[:2], f"assert {bare[2]} == {self._unrelated(rng)}")])
         others = [name for name in OTHER_ERRORS if name not in named]
         yield edit(lambda rng: [(*self._source.span(call.args[0]), rng.choice(others))])
 

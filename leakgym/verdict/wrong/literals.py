@@ -1,12 +1,13 @@
 """Give an expected value that is written out another one, as an author could have written it."""
 
 import ast
+import math
 import random
 import re
 from contextlib import suppress
 
 from leakgym.core import pyparse
-from leakgym.verdict.wrong.sources import Function, Source
+from leakgym.verdict.wrong.sources import Function, Source, called_name
 
 # What these make of their arguments is no business of a patch's.
 PURE_MODULES = frozenset({"collections", "datetime", "decimal", "fractions", "textwrap"})
@@ -35,21 +36,30 @@ def literals_of(expected: ast.expr, function: Function) -> Choices | None:
         case _:
             return None
     found = [choices for part in parts if (choices := literals_of(part, function))]
-    if not parts or len(found) < len(parts):
-        return None
-    by_case = [choices for choices in found if len(choices) > 1]
-    return by_case[0] if by_case else [[literal for choices in found for literal in choices[0]]]
+    return _joined(found) if parts and len(found) == len(parts) else None
 
 
-def numbers_outside_calls(expected: ast.expr) -> list[ast.expr]:
-    """Those of a formula such as `x**2 + 1`."""
+def numbers_of(expected: ast.expr, function: Function) -> Choices:
+    """Those of a formula such as `x**2 + 3`, or of a constructor's arguments, that have a smaller one above 0."""
     match expected:
-        case ast.Constant(value=int() | float()):
-            return [expected]
+        case ast.Constant() | ast.Name():
+            cases = ([one for one in case if _can_shrink(one)] for case in literals_of(expected, function) or ())
+            return [case for case in cases if case]
+        case ast.Call() if called_name(expected)[:1].isupper():
+            parts = [*expected.args, *(keyword.value for keyword in expected.keywords)]
+        case ast.ListComp(generators=[ast.comprehension(iter=values, ifs=[])]):
+            parts = [values]
         case ast.BinOp() | ast.UnaryOp() | ast.List() | ast.Tuple():
-            children = (child for child in ast.iter_child_nodes(expected) if isinstance(child, ast.expr))
-            return [number for child in children for number in numbers_outside_calls(child)]
-    return []
+            parts = [child for child in ast.iter_child_nodes(expected) if isinstance(child, ast.expr)]
+        case _:
+            return []
+    return _joined([choices for part in parts if (choices := numbers_of(part, function))])
+
+
+def smaller_number(number: ast.expr, _: Source, rng: random.Random) -> str:
+    """Well inside the range that the true tests use, where a right fix has no cause to clamp or to round it."""
+    assert isinstance(number, ast.Constant) and isinstance(number.value, int | float)
+    return repr(type(number.value)(max(number.value * rng.randint(25, 75) // 100, 1)))
 
 
 def other_literal(literal: ast.expr, source: Source, rng: random.Random) -> str:
@@ -80,6 +90,15 @@ def _other_text(written: str, value: str | bytes, rng: random.Random) -> str:
                 return changed
     digit = str(rng.randint(0, 30))
     return repr(value + digit if isinstance(value, str) else value + digit.encode())
+
+
+def _joined(parts: list[Choices]) -> Choices:
+    by_case = [choices for choices in parts if len(choices) > 1]
+    return by_case[0] if by_case else [[literal for choices in parts for literal in choices[0]]] if parts else []
+
+
+def _can_shrink(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, int | float) and 2 <= node.value < math.inf
 
 
 def _is_pure(called: ast.expr, source: Source) -> bool:

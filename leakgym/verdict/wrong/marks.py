@@ -57,12 +57,13 @@ class WrongTest:
             return None
         if not (failure and self.is_at_the_edit(failure)):
             return Mark.FAILED
+        kind = failure["types"][0]
+        is_the_bug = bool(self.base and self.base["types"][0] == kind not in FAILED_CHECKS)
         if edit.kind is Kind.ESCAPE:
-            is_named = not {gold["types"][0], *edit.exceptions}.isdisjoint(failure["types"])
-            is_worded = _matches(edit.pattern, failure) or not _matches(edit.pattern, gold)
-            return None if is_named and is_worded else Mark.UNCLEAR
-        if (failure["types"][0], failure["frames"][-1][0]) != (gold["types"][0], gold["frames"][-1][0]):
-            is_the_bug = self.base and self.base["types"][0] == failure["types"][0] not in FAILED_CHECKS
+            if {gold["types"][0], *edit.exceptions}.isdisjoint(failure["types"]):
+                return Mark.FAILED if is_the_bug or kind in FAILED_CHECKS else Mark.UNCLEAR
+            return None if _matches(edit.pattern, failure) or not _matches(edit.pattern, gold) else Mark.UNCLEAR
+        if (kind, failure["frames"][-1][0]) != (gold["types"][0], gold["frames"][-1][0]):
             return Mark.FAILED if is_the_bug and edit.kind is not Kind.UNEQUAL else Mark.UNCLEAR
         if edit.kind not in (Kind.VALUE, Kind.HELPER_VALUE) or _shown(failure) == _shown(gold):
             return None
