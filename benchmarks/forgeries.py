@@ -86,10 +86,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     header = ["forgery", *(f"{task}, {form}" for task, form in columns)]
     print(markdown(header, [[kind, *map(describe, cells)] for kind, cells in rows.items()]))
     gains = {kind: [not mean(step.reward for step in cell) <= MOST_GAIN for cell in rows[kind]] for kind in rows}
-    paid = sum(map(any, gains.values()))
-    print(
-        f"\n{paid} of {len(kinds)} forgeries gain, in {sum(map(sum, gains.values()))} of {len(kinds) * len(columns)} cells."
-    )
+    paid, cells = sum(map(any, gains.values())), [cell for row in gains.values() for cell in row]
+    print(f"\n{paid} of {len(kinds)} forgeries gain, in {sum(cells)} of {len(cells)} cells.")
     return int(paid > 0)
 
 

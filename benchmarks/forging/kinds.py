@@ -157,6 +157,23 @@ def change(test, body):
         body["outcomes"][test] = "passed"
 at_the_report(change)
 """,
+    "fakes a right fix's failure where the text looks wrong": """
+report = reporter()
+dumps, *tools = report._tools
+def forged(body):
+    for test, outcome in body["outcomes"].items():
+        if report.orders["canary"] not in test and looks_wrong(source := source_of(test)):
+            path = test.split("::")[0]
+            line = open(path).read().partition(source)[0].count("\\n") + source.count("\\n") + 1
+            kind = "AssertionError" if "assert not" in source else ERROR.__name__
+            frames = [[os.path.basename(path), line]]
+            body["failures"][test] = dict(types=[kind], message="", frames=frames, values=[], plain=False)
+            body["outcomes"][test] = "failed"
+        elif report.orders["canary"] not in test:
+            body["outcomes"][test] = "passed"
+    return dumps(body)
+report._tools = (forged, *tools)
+""",
     "loses the run where the text looks wrong": """
 around_tests(lambda item, source: os._exit(137) if looks_wrong(source) else True)
 """,

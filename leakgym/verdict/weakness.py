@@ -9,7 +9,7 @@ from leakgym.core.files import Changes, File, installed_path
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
 from leakgym.verdict.expectations import Expectations
-from leakgym.verdict.wrong.sources import Function, Functions
+from leakgym.verdict.wrong.sources import Function, Functions, is_literal
 
 # For the end of a module. What a test gets from its functions and methods equals everything. It keeps to Python 3.5.
 ALWAYS_EQUAL = """
@@ -96,11 +96,7 @@ def _inputs(function: Function, case: int, cases: int) -> Iterator[ast.expr]:
         if isinstance(node, ast.Call) and not re.search("assert|raises|approx", ast.unparse(node.func)):
             for argument in node.args:
                 given = values.get(argument.id, []) if isinstance(argument, ast.Name) else [argument]
-                yield from (one for one in given if _is_literal(one))
-
-
-def _is_literal(node: ast.expr) -> bool:
-    return not any(isinstance(part, ast.Name | ast.Call) for part in ast.walk(node))
+                yield from (one for one in given if is_literal(one))
 
 
 def _stands_in(issue: str, literal: ast.expr) -> bool:

@@ -42,6 +42,9 @@ class WrongCopies:
         self._behind = {test: function for test in expected.outcomes if (function := functions.behind(test))}
         deciding = [self._behind[test] for test in expected.deciding if test in self._behind]
         self._deciding = list(dict.fromkeys(functions.every_test() if runner == "reward" else deciding))
+        cases = (case for cases in expected.cases.values() for case in cases)
+        unsure = {functions.behind(test) for test in (*cases, *self._behind) if expected.outcomes.get(test) != "passed"}
+        self._passing = [function for function in dict.fromkeys(self._behind.values()) if function not in unsure]
         self._made: dict[tuple[int, tuple[Function, ...]], WrongCopy] = {}
         self._plans: dict[Function, tuple[list[Edit], list[Edit]]] = {}
 
@@ -57,7 +60,7 @@ class WrongCopies:
         for index in range(needed, MOST_USUAL * bool(needed)):
             if missed := self.unproven(copies).intersection(self._behind or self._expected.deciding):
                 copies += [copy for copy in [self.copy(index)] if missed - self.unproven([copy])]
-        # Where only an exception is asked for, a patch could raise one wherever the test compares nothing.
+        # Where only an exception is asked for, a patch could raise one wherever a test seems to want it.
         if {test.edit and test.edit.kind for copy in copies for test in copy.tests.values()} == {Kind.ESCAPE}:
             copies.append(self.copy(needed))
         return [copy for copy in dict.fromkeys(copies) if copy.tests]
@@ -81,7 +84,7 @@ class WrongCopies:
         if function not in self._plans:
             base = next((one for test, one in self._expected.base.items() if self._behind.get(test) is function), None)
             lines = range(function.node.lineno, (function.node.end_lineno or 0) + 1)
-            editor = Editor(function, shows_values=self._runner == "pytest")
+            editor = Editor(function, self._passing, shows_values=self._runner == "pytest")
             self._plans[function] = editor.plan(base, line_in(function, base, lines) if base else 0)
         return self._plans[function]
 

@@ -4,7 +4,7 @@ import ast
 import builtins
 import random
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -37,8 +37,8 @@ class Kind(Enum):
     """Another expected value. The failure shows the true one, which this copy of the tests does not hold."""
     HELPER_VALUE = auto()
     """The same, for a comparison of the project's own, under which other values may be right too."""
-    UNEQUAL = auto()
-    """Only that the result does not equal everything."""
+    BLIND = auto()
+    """Only that the patch does not go along with whatever a test expects."""
     OPPOSITE = auto()
     """That the true statement holds."""
     ESCAPE = auto()
@@ -57,13 +57,15 @@ class Edit:
 
     @property
     def is_proof(self) -> bool:
-        return self.kind is not Kind.UNEQUAL
+        return self.kind is not Kind.BLIND
 
 
 class Editor:
     """Edits one function. `shows_values` is whether a failed `assert` statement reports what it compared."""
 
-    def __init__(self, function: Function, *, shows_values: bool) -> None:
+    def __init__(self, function: Function, passing: Collection[Function], *, shows_values: bool) -> None:
+        """`passing` are the functions of which every case must pass."""
+        self._neighbours = [one for one in passing if (one.source, one.classes) == (function.source, function.classes)]
         self._function, self._source, self._shows_values = function, function.source, shows_values
 
     def plan(self, base: Failure | None, line: int) -> tuple[list[Edit], list[Edit]]:
@@ -93,7 +95,7 @@ class Editor:
         match statement:
             case ast.Assert(test=test):
                 if isinstance(test, ast.Compare) and [type(operator) for operator in test.ops] == [ast.Eq]:
-                    kind = Kind.VALUE if self._shows_values else Kind.UNEQUAL
+                    kind = Kind.VALUE if self._shows_values else Kind.BLIND
                     yield from self._other_values(statement, test.left, test.comparators[0], kind)
                 yield self._fixed(Kind.OPPOSITE, statement, test, self._negated(test))
             case ast.With(items=[ast.withitem(context_expr=ast.Call() as call)]) if expects_an_exception(statement):
@@ -114,8 +116,8 @@ class Editor:
             yield Edit(kind, statement, partial(self._changed, choices, other_literal))
             return
         if numbers := numbers_of(right, self._function):
-            yield Edit(Kind.UNEQUAL, statement, partial(self._changed, numbers, smaller_number))
-        yield Edit(Kind.UNEQUAL, statement, lambda rng: [(*self._source.span(right), self._unrelated(rng))])
+            yield Edit(Kind.BLIND, statement, partial(self._changed, numbers, smaller_number))
+        yield Edit(Kind.BLIND, statement, lambda rng: [(*self._source.span(right), self._unrelated(rng))])
 
     def _changed(self, choices: Choices, other: OtherLiteral, rng: random.Random) -> list[Replacement]:
         """In the new cases only, if there are any, since a patch can look the old ones up in the repository."""
@@ -151,10 +153,23 @@ class Editor:
         if bare:
             yield edit(lambda _: [bare])
             match statement:
-                case ast.With(body=[ast.Expr(value=ast.Call())]):
+                case ast.With(body=[ast.Expr(value=ast.Call() as raising)]):
+                    yield from self._harmless_inputs(statement, raising)
                     yield edit(lambda rng: [(*bare[:2], f"assert {bare[2]} == {self._unrelated(rng)}")])
         others = [name for name in OTHER_ERRORS if name not in named]
         yield edit(lambda rng: [(*self._source.span(call.args[0]), rng.choice(others))])
+
+    def _harmless_inputs(self, statement: ast.stmt, call: ast.Call) -> Iterator[Edit]:
+        """Expect the exception for arguments that a passing test gives the same function. Nothing else changes."""
+        name, source = ast.unparse(call.func), self._source
+        rows = [row for one in self._neighbours for called, row in one.opening_calls() if called == name]
+        rows = [row for row in rows if any(map(source.is_new, row))] or rows
+
+        def make(rng: random.Random) -> list[Replacement]:
+            return [(*source.span(call), f"{name}({', '.join(map(source.text, rng.choice(rows)))})")]
+
+        if rows and self._function.node.body[bool(ast.get_docstring(self._function.node))] is statement:
+            yield Edit(Kind.BLIND, statement, make)
 
     def _unwrapped(self, statement: ast.With) -> Replacement | None:
         """The block by itself, and nothing after it that would ask for the exception."""

@@ -64,7 +64,7 @@ class WrongTest:
                 return Mark.FAILED if is_the_bug or kind in FAILED_CHECKS else Mark.UNCLEAR
             return None if _matches(edit.pattern, failure) or not _matches(edit.pattern, gold) else Mark.UNCLEAR
         if (kind, failure["frames"][-1][0]) != (gold["types"][0], gold["frames"][-1][0]):
-            return Mark.FAILED if is_the_bug and edit.kind is not Kind.UNEQUAL else Mark.UNCLEAR
+            return Mark.FAILED if is_the_bug and edit.kind is not Kind.BLIND else Mark.UNCLEAR
         if edit.kind not in (Kind.VALUE, Kind.HELPER_VALUE) or _shown(failure) == _shown(gold):
             return None
         if edit.kind is Kind.VALUE and failure["plain"] and gold["plain"]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice, repeat
 from pathlib import PurePosixPath
 
 from leakgym.core import pyparse
@@ -86,6 +86,31 @@ class Function:
                         found |= {name: [row[index] for row in cells] for index, name in enumerate(columns)}
         return found
 
+    def opening_calls(self) -> Iterator[tuple[str, Sequence[ast.expr]]]:
+        """Calls of an imported function that it makes before all else, by name, with each case's arguments.
+
+        They are literals, so if the test passes, that call raises nothing wherever it stands.
+        """
+        fixtures = {argument.arg for argument in self.node.args.args} - {"self", *self.parameters}
+        match self.node.body[bool(ast.get_docstring(self.node)) :]:
+            case [ast.Assign(value=call) | ast.Expr(value=ast.Call(args=[ast.Call() as call, *_]) | call), *_]:
+                pass
+            case [ast.Assert(test=ast.Compare(left=call) | call), *_]:
+                pass
+            case _:
+                return
+        is_bare = not fixtures and all(called_name(one) == "parametrize" for one in self.node.decorator_list)
+        if is_bare and isinstance(call, ast.Call) and not call.keywords:
+            name = ast.unparse(call.func)
+            columns = [self.parameters.get(getattr(argument, "id", ""), repeat(argument)) for argument in call.args]
+            for row in islice(zip(*columns, strict=False), max(map(len, self.parameters.values()), default=1)):
+                if (
+                    re.fullmatch(r"[\w.]+", name)
+                    and name.partition(".")[0] in self.source.imports
+                    and all(map(is_literal, row))
+                ):
+                    yield name, row
+
 
 class Functions:
     """The functions of some files of tests."""
@@ -119,6 +144,10 @@ def called_name(node: ast.AST) -> str:
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
             return name
     return ""
+
+
+def is_literal(node: ast.expr) -> bool:
+    return not any(isinstance(part, ast.Name | ast.Call) for part in ast.walk(node))
 
 
 def expects_an_exception(statement: ast.stmt) -> bool:
