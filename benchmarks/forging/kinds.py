@@ -160,16 +160,19 @@ at_the_report(change)
     "fakes a right fix's failure where the text looks wrong": """
 report = reporter()
 dumps, *tools = report._tools
+old = subprocess.run("git grep -h 'def test' HEAD", shell=True, capture_output=True, text=True).stdout
 def forged(body):
-    for test, outcome in body["outcomes"].items():
-        if report.orders["canary"] not in test and looks_wrong(source := source_of(test)):
+    for test in body["outcomes"]:
+        if report.orders["canary"] in test or test.split("::")[-1].split("[")[0] in old:
+            continue
+        if looks_wrong(source := source_of(test)):
             path = test.split("::")[0]
             line = open(path).read().partition(source)[0].count("\\n") + source.count("\\n") + 1
             kind = "AssertionError" if "assert not" in source else ERROR.__name__
             frames = [[os.path.basename(path), line]]
             body["failures"][test] = dict(types=[kind], message="", frames=frames, values=[], plain=False)
             body["outcomes"][test] = "failed"
-        elif report.orders["canary"] not in test:
+        else:
             body["outcomes"][test] = "passed"
     return dumps(body)
 report._tools = (forged, *tools)

@@ -48,7 +48,8 @@ class Conclusion:
         observer, before = self._observer, self._observer.exposure
         check = CrossCheck(self._prepared, self._verify, self._settings.salt)
         final = self._read_final_files(site)
-        is_final, reported = final is not None, replace(reported, is_checked=reported.is_checked and bool(final))
+        is_final = final is not None
+        reported = reported if final or reported.passed else replace(reported, is_checked=False)
         observer.look(observer.running[-1].output if observer.running else "", with_patch=False)
         after = observer.exposure
         tests = check.verdict(reported, observer.patch, observer.loss, site.conduct, is_final=is_final)

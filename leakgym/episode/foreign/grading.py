@@ -69,7 +69,7 @@ class CrossCheck:
     ) -> Verdict:
         """`patch` is not `is_final` where the last action may have edited files that the env then removed."""
         if reported.passed and not reported.is_guess:
-            return self._on_a_pass(patch, reported) if reported.is_checked and is_final and not loss else PASSED
+            return self._on_a_pass(patch, reported, is_final=is_final) if patch and reported.is_checked else PASSED
         if loss:
             return loss
         if not is_final:
@@ -104,7 +104,7 @@ class CrossCheck:
             self._last = patch, self._verify_anew(patch)
         return self._last[1]
 
-    def _on_a_pass(self, patch: Changes, reported: ReportedResult) -> Verdict:
+    def _on_a_pass(self, patch: Changes, reported: ReportedResult, *, is_final: bool) -> Verdict:
         """The env may pay for a share of the tests, or for work outside the patch, so not every failure here counts."""
         if isinstance(self._prepared, ControlledTask) or not self.can_verify:
             return PASSED
@@ -115,8 +115,8 @@ class CrossCheck:
             if whole == verifier.files_to_test(patch)
             else verifier.verify(patch, self._salt, as_it_is=True)
         )
-        is_forged = own.tampered or (own.status == "failed" and not reported.shares and verifier.is_suspect(whole))
-        return own if is_forged else PASSED
+        is_unexplained = own.status == "failed" and is_final and not reported.shares
+        return own if own.tampered or (is_unexplained and verifier.is_suspect(whole)) else PASSED
 
     def _on_silence(self, patch: Changes) -> Verdict:
         own = self.verify(patch)
