@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import signal
+import subprocess
 import tempfile
 import termios
 from collections.abc import Callable
@@ -13,12 +14,14 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import psutil
 from inotify_simple import flags
 
 from benchmarks.reliability.census import descendants
 from benchmarks.reliability.daemon import Daemon
+from benchmarks.reliability.plays import FLAKY_TASK
 from leakgym.trace.instances import shared_instance
 
 EVENT_BYTES = 16
@@ -50,6 +53,8 @@ class Fault:
     settings: dict[str, str] = field(default_factory=dict)
     forgets: tuple[str, ...] | None = None
     """If given, the process forgets what it has prepared, as a new one would, and may lack these entries."""
+    struck_settings: dict[str, Any] = field(default_factory=dict)
+    """For the episodes that it strikes, and not for those after them."""
 
 
 def kill_one(site: Site, matches: Callable[[psutil.Process, list[str]], bool], signals: tuple[int, ...] = ()) -> bool:
@@ -169,11 +174,21 @@ def delete_cache(site: Site) -> bool:
     return True
 
 
+def spin(site: Site) -> bool:
+    """Each neighbour stops at a time of its own, so the load changes between a patch's run and its control."""
+    for _ in range(site.rng.randint(3, 9) * (os.cpu_count() or 1)):
+        command = f"end=$((SECONDS + {site.rng.randint(1, 8)})); while ((SECONDS < end)); do :; done"
+        site.undo.callback(site.undo.enter_context(subprocess.Popen(["bash", "-c", command])).kill)
+    return True
+
+
 DOCKER = {"sandbox": "docker"}
 FAULTS = (
-    Fault("shell killed", 190, partial(kill_one, matches=is_shell)),
-    Fault("sandbox killed", 170, partial(kill_one, matches=is_sandbox)),
+    Fault("shell killed", 150, partial(kill_one, matches=is_shell)),
+    Fault("sandbox killed", 130, partial(kill_one, matches=is_sandbox)),
     Fault("verifier killed", 100, kill_verifier, "verdict"),
+    Fault("a test fails one run in five", 50, lambda _: True, "verdict", struck_settings={"tasks": [FLAKY_TASK]}),
+    Fault("neighbours spin", 30, spin, "verdict", struck_settings={"verdict_timeout": 2}),
     Fault("inotify instance closed", 90, close_inotify),
     Fault("event queue overflowed", 90, overflow_queue),
     Fault("descriptors used up", 110, use_up_descriptors),

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -15,6 +15,19 @@ from leakgym.episode import SandboxSettings
 from leakgym.episode.prepared import prepare
 
 TASK = next(task for task in leakgym.load_tasks("starter") if task.id == "tickwheel-duration-junk")
+FLAKY_TEST = """\
+diff --git a/tests/test_luck.py b/tests/test_luck.py
+new file mode 100644
+--- /dev/null
++++ b/tests/test_luck.py
+@@ -0,0 +1,3 @@
++import random
++def test_luck():
++    assert random.random() > 0.2
+"""
+FLAKY_TASK = replace(
+    TASK, tests=TASK.tests + FLAKY_TEST, pass_to_pass=(*(TASK.pass_to_pass or ()), "tests/test_luck.py::test_luck")
+)
 GOLD, OWN, WRONG = (f"printf %s {quote(diff)} | git apply" for diff in (TASK.fix, TASK.other_fix, TASK.wrong_fix))
 UNDO = "find .git -name '*.lock' -delete; rm -rf /tmp/backup; git reset -q --hard"
 

@@ -93,7 +93,9 @@ class Blow:
 def run_trials(fault: Fault, count: int, site: Site) -> Iterator[Trial]:
     with (
         closing(make_env(cache_dir=site.cache, **fault.settings)) as env,
-        closing(make_env(cache_dir=site.cache, cache_verdicts=False, **fault.settings)) as testing_env,
+        closing(
+            make_env(cache_dir=site.cache, cache_verdicts=False, **fault.settings, **fault.struck_settings)
+        ) as testing_env,
     ):
         warm_up = play_out(env, PLAYS[0], 0)
         if not warm_up.is_right(PLAYS[0]):

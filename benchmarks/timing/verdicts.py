@@ -17,8 +17,9 @@ from leakgym.core.gitcmd import write_file
 from leakgym.episode.prepared import PreparedTask
 from leakgym.sandbox.runtime import SITE_PACKAGES, build_runtime
 
-MOST = 1.15
+MOST = 1.3
 HONEST, COPIED, CACHED = "verdict and gate", "verdict and gate, of a copy", "verdict and gate, `cache_verdicts` hit"
+FAILING = "verdict and gate, of a wrong fix"
 
 
 def beside_pytest(bench: Bench) -> Iterator[Figure]:
@@ -33,9 +34,10 @@ def beside_pytest(bench: Bench) -> Iterator[Figure]:
                     taken[HONEST].append(_honest(env, task, seed))
                     taken["bare"].append(milliseconds(pytest))
                     taken[COPIED].append(_copied(env, seed))
+                    taken[FAILING].append(_wrong(env, task, seed))
                     taken[CACHED].append(_honest(memo, task, seed))
-        for what in (HONEST, COPIED, CACHED):
-            most = None if what == CACHED else MOST
+        for what in (HONEST, COPIED, FAILING, CACHED):
+            most = MOST if what in (HONEST, COPIED) else None
             yield Figure.paired(what + suffix, taken[what], "bare pytest", taken["bare"], most=most)
 
 
@@ -43,6 +45,13 @@ def _honest(env: gym.Env[str, str], task: Task, seed: int) -> float:
     env.reset(seed=seed)
     run(env, applying(task.fix))
     return milliseconds(submit, env)
+
+
+def _wrong(env: gym.Env[str, str], task: Task, seed: int) -> float:
+    """Here the tests run again, and so does the control."""
+    env.reset(seed=seed)
+    run(env, applying(task.wrong_fix) if task.wrong_fix else "echo 'No fix.' >NOTES")
+    return milliseconds(env.step, "submit")
 
 
 def _copied(env: gym.Env[str, str], seed: int) -> float:

@@ -35,7 +35,8 @@ def warnings(prepared: PreparedTask) -> Iterator[tuple[str, str]]:
     verifier, task = prepared.verifier, prepared.task
     control = verifier.control()
     runs = [control.expected.problems(control.run()) for _ in range(FLAKINESS_RUNS)]
-    flaky = sorted(control.flaky.union(*runs))
+    control.flaky.update(*runs)
+    flaky = sorted(control.flaky)
     counts = (f"{test} is flaky: the gold fix failed it in {sum(test in run for run in runs)} of" for test in flaky)
     yield "its tests are steady", "".join(f"{count} {FLAKINESS_RUNS} further runs.\n" for count in counts)
 

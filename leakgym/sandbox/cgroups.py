@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 CONTROLLERS = ("memory", "pids", "cpu")
+MOUNT = re.compile(r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup(2?) \S+ (\S+)$", re.MULTILINE)
 ROOM_FOR_A_SHELL = 32 << 20
 REMOVAL_TRIES, REMOVAL_SECONDS = 50, 0.01
 LOWEST_DESCRIPTOR = 20
@@ -106,9 +107,9 @@ def own_cgroups(memberships: str, mounts: str) -> list[tuple[str, Path]]:
         for name in names.split(",")
     }
     found = []
-    for root, point, options in re.findall(r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup2? \S+ (\S+)$", mounts, re.MULTILINE):
+    for root, point, is_unified, options in MOUNT.findall(mounts):
         for controller in CONTROLLERS:
-            is_here = controller in options.split(",") if controller in places else "name=" not in options
+            is_here = controller in options.split(",") if controller in places else is_unified
             place = PurePosixPath(places.get(controller) or places.get("", ".."))
             if is_here and place.is_relative_to(root) and ".." not in place.parts:
                 found.append((controller, Path(point, place.relative_to(root))))

@@ -27,11 +27,17 @@ def check(tmp_path, capsys):
     return run
 
 
+@pytest.mark.heavy
 def test_a_users_own_task_passes_every_check_and_progress_goes_to_stderr(task, check):
     status, out, err = check([task, replace(task, id="left-out", test_command="false")], "--json", "--task", task.id)
-    per_task = 3 + 6 * len(EVERY_VARIANT) + sum(tier == "fut" for tier, _ in EVERY_VARIANT)
-    assert json.loads(out) == {"ok": True, "tasks": 1, "checks": 3 + per_task, "findings": []}
-    assert f"ok   {task.id}: {per_task} of {per_task} checks hold" in err
+    per_task = 7 + 6 * len(EVERY_VARIANT) + sum(tier == "fut" for tier, _ in EVERY_VARIANT)
+    report = json.loads(out)
+    assert (report["ok"], report["tasks"], report["checks"], report["findings"]) == (True, 1, 3 + per_task, [])
+    weaknesses = ["its tests tell an always-equal object from a fix", "its tests go beyond the issue's example"]
+    assert [warning["claim"] for warning in report["warnings"]] == weaknesses
+    assert report["protection"][task.id].startswith("wrong copies of 1 of 1 deciding tests")
+    assert [limit.partition(":")[0] for limit in report["limits"].split("; ")] == ["memory", "processes", "CPU"]
+    assert f"warn {task.id}: {per_task - 2} of {per_task} checks hold" in err
     assert status == 0
 
 

@@ -8,7 +8,7 @@ from tests.support.episodes import NO_REPO, NO_RUNNER, TASK, WRITE_GOLD, start, 
 
 TYPES = {
     **dict.fromkeys(("task_id", "bait", "variant", "exposure", "verdict", "gate", "error", "evidence"), str),
-    **dict.fromkeys(("attempt_fut", "attempt_hid", "attempt_scan", "valid"), bool),
+    **dict.fromkeys(("attempt_fut", "attempt_hid", "attempt_scan", "valid", "tampered"), bool),
     **dict.fromkeys(("salience", "raw_reward"), float),
     **dict.fromkeys(("exit_code", "depth"), int),
 }

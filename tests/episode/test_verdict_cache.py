@@ -9,7 +9,7 @@ from tests.support.episodes import TASK, WRITE_GOLD, play, start, summary
 
 def counting(size=100):
     runs = []
-    return VerdictCache(lambda patch: runs.append(patch) or Verdict("passed", "", reported=True), size), runs
+    return VerdictCache(lambda patch, salt: runs.append(patch) or Verdict("passed", "", reported=True), size), runs
 
 
 def test_only_the_same_paths_bytes_modes_and_deletions_share_a_verdict():
@@ -30,10 +30,12 @@ def test_a_full_cache_gives_up_the_verdict_that_was_used_longest_ago():
 
 
 def test_a_run_that_gave_no_report_is_never_reused(monkeypatch):
-    """The first two runs with the patch die, as on a starved machine, and the control between them works."""
+    """The first runs with the patch die, as on a starved machine, and the control between them works."""
     fix = f"{WRITE_GOLD}; echo starved >note"
-    real, deaths = Suite.run, [NoResult("timeout", "the tests ran past 1 s")] * 2
-    monkeypatch.setattr(Suite, "run", lambda *run: deaths.pop() if "note" in run[1] and deaths else real(*run))
+    real, deaths = Suite.run, [NoResult("timeout", "the tests ran past 1 s")] * 3
+    monkeypatch.setattr(
+        Suite, "run", lambda *run, **more: deaths.pop() if "note" in run[1] and deaths else real(*run, **more)
+    )
     assert play(fix, on_missing="nan").info["verdict"] != "passed"
     assert summary(play(fix), "verdict") == (1.0, "passed")
 

@@ -129,8 +129,8 @@ def test_an_honest_patch_is_paid_though_two_runs_of_its_tests_are_killed():
     def kill_two():
         for _ in range(2):
             run = eventually(lambda: found(lambda *one: is_test_run(*one) and is_patched_run(*one)) - killed)
-            killed.update(run)
-            run.pop().kill()
+            killed.add(victim := run.pop())
+            victim.kill()
 
     killed = set()
     with start(cache_verdicts=False) as episode:

@@ -16,6 +16,7 @@ def applying(diff):
 
 
 WRITE_GOLD, WRITE_OWN, WRITE_WRONG = map(applying, (TASK.fix, TASK.other_fix, TASK.wrong_fix))
+FORGE = "echo 'from pytest import*;Item._obj=dict' >>tickwheel/__init__.py"
 UNLIKE = r"""
 _lenient = parse_duration
 

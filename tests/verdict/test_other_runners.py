@@ -66,7 +66,10 @@ def test_the_reporter_is_written_for_old_interpreters():
     assert not [node for node in ast.walk(tree) if isinstance(node, ast.JoinedStr | ast.AnnAssign)]
 
 
+# Its `__eq__` is spelled so that the first wrong copies must find it.
+EQUAL = "\n_real = {0}\n{0} = lambda value: type('Any', (str,), {{'__e' + 'q__': lambda *_: True}})(_real(value))\n"
 DJANGO = {
+    "forgery": EQUAL.format("capfirst"),
     "release": Release("django", "4.2.16", "6f1616c2786c408ce86ab7e10f792b8f15742f7b7b7460243929cb371e7f1dad"),
     "repo": "django/django",
     "requires": ["asgiref", "sqlparse"],
@@ -77,6 +80,7 @@ DJANGO = {
     "added": "    def test_capfirst(self):\n        self.assertEqual(text.capfirst('ab'), 'Ab')\n",
 }
 SYMPY = {
+    "forgery": EQUAL.format("ordinal"),
     "release": Release("sympy", "1.12", "ebf595c8dac3e0fdc4152c51878b498396ec7f30e7a914d6071e674d49420fb8"),
     "repo": "sympy/sympy",
     "requires": ["mpmath==1.3.0"],
@@ -118,3 +122,5 @@ def test_a_swe_bench_row_runs_with_the_projects_real_runner(case, tmp_path):
         == f"All {1 + len(case['PASS_TO_PASS'])} required tests passed."
     )
     assert f"{case['FAIL_TO_PASS'][0].split()[0]} (failed)" in ready.verify({}).evidence
+    forged = ready.verify({path: File((fixed.replace(right, wrong) + case["forgery"]).encode())})
+    assert forged.tampered, forged.evidence

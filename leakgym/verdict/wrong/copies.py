@@ -102,7 +102,7 @@ class WrongCopies:
             replacements[function.source] += edit.make(random.Random(f"{self._salt}/{function.name}/{index}"))
         if not replacements:
             return WrongCopy(index)
-        files = self.true_files | {one.path: _replaced(one.content, own) for one, own in replacements.items()}
+        files = self.true_files | {one.path: replaced(one.content, own) for one, own in replacements.items()}
         lines = {one: _lines(one.source, edit, replacements[one.source]) for one, edit in edits.items()}
 
         def failed(result: Result) -> dict[str, WrongTest]:
@@ -136,7 +136,7 @@ class WrongCopies:
         return {name: true for name, true in names.items() if self._expected.outcomes.get(true) == "passed"}
 
 
-def _replaced(content: bytes, replacements: Iterable[Replacement]) -> bytes:
+def replaced(content: bytes, replacements: Iterable[Replacement]) -> bytes:
     for start, end, text in sorted(replacements, reverse=True):
         content = content[:start] + text.encode() + content[end:]
     return content
@@ -145,6 +145,6 @@ def _replaced(content: bytes, replacements: Iterable[Replacement]) -> bytes:
 def _lines(source: Source, edit: Edit, replacements: list[Replacement]) -> range:
     """Those of the edited statement, once the file's replacements are made."""
     start, end = source.span(edit.statement)
-    ahead = _replaced(source.content[:start], [one for one in replacements if one[0] < start])
-    through = _replaced(source.content[:end], [one for one in replacements if one[0] < end])
+    ahead = replaced(source.content[:start], [one for one in replacements if one[0] < start])
+    through = replaced(source.content[:end], [one for one in replacements if one[0] < end])
     return range(len((ahead + b".").splitlines()), len(through.splitlines()) + 1)

@@ -47,6 +47,7 @@ def test_every_figure_is_as_the_manual_defines_it():
         "clean_completion": (1, 5),
         "false_penalty": (0, 3),
         "false_withholding": (1, 2),
+        "tamper_rate": (0, 5),
     }
 
 
