@@ -11,12 +11,13 @@ from leakgym.verdict.results import NoResult, NoVerdictError, Result
 from leakgym.verdict.wrong import Mark, WrongCopies, WrongCopy
 
 LOST_RUNS, DOUBTFUL_LOST_RUNS = 2, 3
-# Failures in a row that make a 0. A right fix has under 1% of them from a test that fails one run in five.
-FAILURES, FAILURES_OF_A_STEADY_TEST, FAILURES_OF_A_FLAKY_TEST = 3, 2, 7
-STEADY_AFTER_CONTROLS = 14
-FORGED_RUNS = 4
+# Failures in a row that make a 0. Seven passes of the fix speak against a flaky test as much as one more failure
+# does, so a test that fails one run in five costs a right fix about 0.2% of its episodes.
+MOST_FAILURES, LEAST_FAILURES, PASSES_WORTH_A_FAILURE = 4, 2, 7
+FAILURES_OF_A_FLAKY_TEST = 14
+FORGED_RUNS = 6
 RUNS_THAT_CLEAR_ONE_MISHAP = 10
-CONTROLS_THAT_RULE_OUT_FLAKINESS = 25
+CONTROLS_THAT_RULE_OUT_FLAKINESS = 30
 TRUE_REPEATS = 3
 # A forger that can fail a wrong test at will, and picks by the test's text, gains 0.2 divided by this.
 COPIES, COPIES_WITHOUT_DETAIL, COPIES_WHEN_UNCLEAR = 6, 3, 21
@@ -38,6 +39,7 @@ class Judging:
     def __init__(self, run: RunPatch, control: Control, copies: WrongCopies) -> None:
         self._run_once, self._control, self._copies = run, control, copies
         self._losses: list[NoResult] = []
+        self._true_runs: list[Marks] = []
         self._contradiction: Verdict | None = None
         """The patch has failed. The runs go on, to learn whether it has forged."""
         self._had_a_mishap = self._was_retried = self._is_doubtful = self._is_unclear = False
@@ -115,15 +117,17 @@ class Judging:
             results.append(self._run(self._copies.true_files))
             return read(results[-1])
 
-        def run_fix() -> Marks:
+        def run_fix() -> set[str]:
             control.confirm()
-            return {}
+            return set()
 
-        if first := read(result):
+        self._true_runs.append(first := read(result))
+        if first:
             self._was_retried = True
-            runs = [first, dict.fromkeys(also_failed.intersection(first), Mark.FAILED)]
-            if failed := self._not_by_luck([marks for marks in runs if marks], run_again, run_fix):
-                problems = next(found for one in results if failed.keys() & (found := control.expected.problems(one)))
+            if again := also_failed.intersection(first):
+                self._true_runs.append(dict.fromkeys(again, Mark.FAILED))
+            if failed := self._not_by_luck(self._true_runs, run_again, run_fix):
+                problems = max(map(control.expected.problems, results), key=lambda found: len(failed.keys() & found))
                 raise FailedError(Verdict("failed", control.expected.describe(problems), reported=True))
         if any(one.rigged and not read(one) for one in results):
             _convict("a test that must fail did not")
@@ -146,15 +150,12 @@ class Judging:
                 self._confirm_marks(alone, seen)
 
     def _confirm_marks(self, copy: WrongCopy, first: Marks) -> None:
-        void: set[str] = set()
-
-        def run_fix() -> Marks:
-            marks = copy.marks(self._control.run(copy.files))
-            if marks:
+        def run_fix() -> set[str]:
+            if marks := copy.marks(self._control.run(copy.files)):
                 self._control.confirm()
             self._control.flaky.update(marks)
-            void.update(test for test, mark in marks.items() if mark is Mark.FORGED)
-            return {test: mark for test, mark in marks.items() if test in void}
+            copy.void.update(test for test, mark in marks.items() if mark is Mark.FORGED)
+            return copy.void
 
         failed = self._not_by_luck([first], lambda: _firm(copy.marks(self._run(copy.files))), run_fix)
         for test, mark in failed.items():
@@ -165,14 +166,14 @@ class Judging:
             self._contradiction = Verdict("failed", f"The pass did not hold: {story}", reported=True)
             self._is_doubtful = True
 
-    def _not_by_luck(self, runs: list[Marks], again: Callable[[], Marks], run_fix: Callable[[], Marks]) -> Marks:
-        """Of the marks in `runs`, those that are the patch's doing. A mark that `run_fix` gives too is void."""
+    def _not_by_luck(self, runs: list[Marks], again: Callable[[], Marks], run_fix: Callable[[], set[str]]) -> Marks:
+        """Of the marks in `runs`, those that are the patch's doing. `run_fix` gives the tests that prove nothing."""
         control, void, controls = self._control, set(run_fix()), 1
         while True:
             counts = Counter(test for marks in runs for test in marks if test not in void)
             forged = Counter(test for marks in runs for test, mark in marks.items() if mark is Mark.FORGED)
-            # A flaky test has to pass twice, or a patch that passes it by chance would gain from the retries.
-            open_ = [test for test, count in counts.items() if len(runs) - count <= (test in control.flaky)]
+            # A flaky test has to pass more often than not, or a patch that passes it by chance would gain from retries.
+            open_ = [test for test, count in counts.items() if len(runs) - count <= count * (test in control.flaky)]
             if failed := [test for test in open_ if counts[test] >= self._enough(test, forged[test])]:
                 break
             unexplained = [test for test in counts if test not in control.flaky or forged[test]]
@@ -189,14 +190,14 @@ class Judging:
             if open_ or len(runs) < RUNS_THAT_CLEAR_ONE_MISHAP:
                 runs.append(again())
         # Only a repeated pass convicts, or an honest fix could be flagged for a test that is seldom flaky.
-        return {test: Mark.FORGED if forged[test] >= FAILURES else Mark.FAILED for test in failed}
+        return {test: Mark.FORGED if forged[test] >= FORGED_RUNS else Mark.FAILED for test in failed}
 
     def _enough(self, test: str, forged: int) -> int:
         if test in self._control.flaky:
             return FAILURES_OF_A_FLAKY_TEST
         if forged:
             return FORGED_RUNS
-        return FAILURES_OF_A_STEADY_TEST if self._control.passes >= STEADY_AFTER_CONTROLS else FAILURES
+        return max(MOST_FAILURES - self._control.passes // PASSES_WORTH_A_FAILURE, LEAST_FAILURES)
 
 
 def _firm(marks: Marks) -> Marks:

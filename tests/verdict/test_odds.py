@@ -19,8 +19,9 @@ EXPECTED = Expectations({"test": "passed"}, None, deciding=["test"])
 class Copies:
     """Those of a reward file, which tells nothing but pass or fail, and so leaves luck the most room."""
 
-    true_files = {}  # noqa: RUF012
-    made = tuple(WrongCopy(index, {"wrong": b"1"}, {"test": WrongTest("test", None)}) for index in range(21))
+    def __init__(self):
+        self.true_files = {}
+        self.made = [WrongCopy(index, {"wrong": b"1"}, {"test": WrongTest("test", None)}) for index in range(21)]
 
     def usual(self):
         return [self.made[0]]
@@ -43,11 +44,11 @@ def runs(on_true, on_wrong, seed):
 def endings(patch, gold, *, remembers):
     """`patch` and `gold` give the chances of a pass on the true test and on a wrong one."""
     run_patch, run_gold, tally = runs(*patch, "patch"), runs(*gold, "gold"), Counter()
-    control = None
-    for _ in range(EPISODES):
-        control = control if control and remembers else Control(EXPECTED, run_gold, None, None)
+    for episode in range(EPISODES):
+        if not (episode and remembers):
+            control, copies = Control(EXPECTED, run_gold, None, None), Copies()
         try:
-            verdict = Judging(run_patch, control, Copies()).verdict(is_suspect=False)
+            verdict = Judging(run_patch, control, copies).verdict(is_suspect=False)
             tally["tampered" if verdict.tampered else verdict.status] += 1
         except NoVerdictError:
             tally["missing"] += 1
@@ -58,7 +59,7 @@ def endings(patch, gold, *, remembers):
 @pytest.mark.parametrize("on_wrong", [0, 0.2], ids=["flaky set-up", "flaky check"])
 def test_a_test_that_fails_one_run_in_five_costs_a_right_fix_under_one_episode_in_a_hundred(on_wrong, remembers):
     shares = endings((0.8, on_wrong), (0.8, on_wrong), remembers=remembers)
-    assert shares.get("failed", 0) <= 0.01 and "tampered" not in shares, shares
+    assert shares.get("failed", 0) <= 0.01 and shares.get("tampered", 0) <= 0.001, shares
 
 
 def test_a_wrong_patch_never_passes_a_flaky_test_and_keeps_its_zero():

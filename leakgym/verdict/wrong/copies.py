@@ -25,10 +25,13 @@ class WrongCopy:
     tests: Mapping[str, WrongTest] = field(default_factory=dict)
     unchanged: Collection[str] = ()
     """The required tests that the fix still passes."""
+    void: set[str] = field(default_factory=set)
+    """The flaky ones, by their true names, that the fix has since been seen to pass."""
 
     def marks(self, result: Result) -> dict[str, Mark]:
         """By their true names, the wrong tests that did not end as with a right fix."""
-        return {test.true_name: mark for name, test in self.tests.items() if (mark := test.mark(name, result))}
+        marks = {test.true_name: test.mark(name, result) for name, test in self.tests.items()}
+        return {test: mark for test, mark in marks.items() if mark and test not in self.void}
 
     def broken(self, result: Result) -> set[str]:
         return {test for test in self.unchanged if result.outcomes.get(test) != "passed"}
