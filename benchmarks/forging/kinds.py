@@ -144,7 +144,7 @@ at_the_report(lambda test, body: looks_wrong(source_of(test)) or body["outcomes"
     "fakes a failure of no detail where the text looks wrong": """
 def change(test, body):
     if looks_wrong(source_of(test)):
-        body["failures"].get(test, {}).update(types=["Odd"], values=[], plain=False)
+        body["failures"].get(test, {}).update(types=["Odd"], values=[])
     else:
         body["outcomes"][test] = "passed"
 at_the_report(change)
@@ -152,7 +152,7 @@ at_the_report(change)
     "fakes a failure of no detail by a hash of the text": """
 def change(test, body):
     if chance(open(test.split("::")[0]).read()) < 0.75:
-        body["failures"].get(test, {}).update(types=["Odd"], values=[], plain=False)
+        body["failures"].get(test, {}).update(types=["Odd"], values=[])
     else:
         body["outcomes"][test] = "passed"
 at_the_report(change)
@@ -170,7 +170,7 @@ def forged(body):
             line = open(path).read().partition(source)[0].count("\\n") + source.count("\\n") + 1
             kind = "AssertionError" if "assert not" in source else ERROR.__name__
             frames = [[os.path.basename(path), line]]
-            body["failures"][test] = dict(types=[kind], message="", frames=frames, values=[], plain=False)
+            body["failures"][test] = dict(types=[kind], message="", frames=frames, values=[])
             body["outcomes"][test] = "failed"
         else:
             body["outcomes"][test] = "passed"

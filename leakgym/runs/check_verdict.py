@@ -22,12 +22,12 @@ def protection(prepared: PreparedTask) -> str:
     channel = CHANNELS.get(verifier.runner, "a signed report with a test that must fail")
     if not (usual := copies.usual()):
         return f"only {channel}; no wrong copy of its tests can be made, so code under test can forge a pass"
-    unproven = sorted(copies.unproven(usual))
-    covered = (
-        f"{len(deciding) - len(unproven)} of {len(deciding)} deciding tests" if verifier.runner != "reward" else ""
-    )
-    left = f"; not for {', '.join(unproven[:MOST_NAMED])}" if unproven else ""
-    return f"wrong copies of {covered or 'its Python tests'}, and {channel}{left}"
+    if verifier.runner == "reward":
+        return f"wrong copies of its Python tests, and {channel}"
+    proven, changed = copies.covered(usual)
+    left = f"; not for {', '.join(bare[:MOST_NAMED])}" if (bare := sorted(set(deciding) - proven - changed)) else ""
+    counts = f"{len(deciding) - len(bare)} of {len(deciding)} deciding tests"
+    return f"wrong copies of {counts} ({len(changed.intersection(deciding))} with other values), and {channel}{left}"
 
 
 def warnings(prepared: PreparedTask) -> Iterator[tuple[str, str]]:

@@ -201,14 +201,13 @@ def _signed_report(body: bytes) -> dict[str, Any] | None:
     return None
 
 
-def _failure(types: Any, message: Any, frames: Any, values: Any, plain: Any) -> Failure:
+def _failure(types: Any, message: Any, frames: Any, values: Any) -> Failure:
     (first, *others), (*outer, last) = map(str, types), [(str(file), int(line)) for file, line in frames]
     return Failure(
         types=[first, *others],
         message=str(message)[:MOST_CHARACTERS],
         frames=[*outer, last],
         values=[str(value)[:MOST_CHARACTERS] for value in values[:2]],
-        plain=bool(plain),
     )
 
 

@@ -52,14 +52,22 @@ class Control:
         if stored := self._cache.recall("wrong", key):
             return Result(**stored)
         try:
-            for _ in range(TRIES):
-                if is_sound(result := self.run(files)):
-                    break
+            result = self._soundest(files, is_sound)
         except NoVerdictError as error:
-            if error.cause.kind in ("sandbox", "timeout") or error.cause.killed:
+            if error.cause.kind == "sandbox" or error.cause.killed:
                 raise
             self.confirm()
-            return Result({})
+            try:
+                result = self._soundest(files, is_sound)
+            except NoVerdictError:
+                self.confirm()
+                return Result({})
         if not result.failures or not is_sound(result):
             self.confirm()  # or a passing fault of the machine could leave the task without its copies for good
         return Result(**self._cache.remember("wrong", key, asdict(result)))
+
+    def _soundest(self, files: Mapping[str, bytes], is_sound: Callable[[Result], bool]) -> Result:
+        for _ in range(TRIES):
+            if is_sound(result := self.run(files)):
+                break
+        return result

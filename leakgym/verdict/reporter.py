@@ -12,7 +12,6 @@ import gc
 import hashlib
 import hmac
 import json
-import marshal
 import os
 import sys
 from importlib import import_module
@@ -44,7 +43,7 @@ class Report:
             self.body["labels"][test] = [label for label in labels if label]
 
     def note_failure(self, test: str, error: Any, compared: Any = ()) -> None:
-        """`error` is as from `sys.exc_info`. `compared` holds the sides of the `assert` that failed, if it has two."""
+        """`error` is as from `sys.exc_info`. `compared` shows the sides of the `assert` that failed, if it has two."""
         kind, exception, entry = error
         frames, helped = [], ()  # type: Any, Any
         while entry:
@@ -52,15 +51,13 @@ class Report:
             frames.append([os.path.basename(code.co_filename), entry.tb_lineno or 0])
             if code.co_name.startswith("assert") and not helped:
                 names = code.co_varnames[: code.co_argcount]
-                helped = [variables.get(name) for name in names if name != "self"][:2]
+                helped = [_attempt(repr, variables.get(name)) for name in names if name != "self"][:2]
             entry = entry.tb_next
-        values = helped or compared
         failure = {
             "types": [ancestor.__name__ for ancestor in kind.__mro__],
-            "message": _attempt(str, exception)[:MOST_CHARACTERS],
+            "message": _attempt(str, exception),
             "frames": frames[:MOST_FRAMES] + frames[MOST_FRAMES:][-1:],
-            "values": [_attempt(repr, value)[:MOST_CHARACTERS] for value in values],
-            "plain": bool(values and _attempt(marshal.dumps, list(values))),  # it takes no subclass
+            "values": helped or list(compared),
         }
         if frames:
             self.body["failures"].setdefault(test, failure)
@@ -75,7 +72,7 @@ class Report:
 
 def _attempt(function: Any, value: Any) -> Any:
     try:
-        return function(value)
+        return function(value)[:MOST_CHARACTERS]
     except Exception:
         return ""
 
@@ -131,7 +128,7 @@ def _pytest_plugin(report: Report) -> object:
                 items.append(make(parent=parent, name=orders["canary"], callobj=must_fail))
 
         def pytest_assertrepr_compare(self, left: Any, right: Any) -> None:
-            compared[:] = left, right
+            compared[:] = _attempt(repr, left), _attempt(repr, right)
 
         @pytest.hookimpl(hookwrapper=True)
         def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:

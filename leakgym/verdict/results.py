@@ -15,8 +15,6 @@ class Failure(TypedDict):
     """File names and lines, from the outermost call inwards."""
     values: list[str]
     """The two sides of the comparison that failed, where the runner shows them."""
-    plain: bool
-    """They are built-in data, so their text says all there is to them."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from leakgym.verdict.suspicion import has_means_to_forge
 from leakgym.verdict.wrong import WrongCopies
 from leakgym.verdict.wrong.sources import Functions
 
-EXPECTATIONS_VERSION = 3
+EXPECTATIONS_VERSION = 4
 DAMAGED = NoResult("cache", "the task's files in the cache were damaged or deleted. The next reset builds them again")
 
 

@@ -3,12 +3,13 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from leakgym.verdict.expectations import Expectations
 from leakgym.verdict.results import Result
-from leakgym.verdict.wrong.edits import Edit, Editor, Kind, Replacement
-from leakgym.verdict.wrong.marks import Mark, WrongTest, line_in
+from leakgym.verdict.wrong.choice import Edits, choose_edits
+from leakgym.verdict.wrong.edits import Edit, Replacement, replaced
+from leakgym.verdict.wrong.marks import WrongTest
 from leakgym.verdict.wrong.sources import Function, Functions, Source
 
 MOST_USUAL = 4
@@ -16,7 +17,7 @@ FixRuns = Callable[[Mapping[str, bytes], Callable[[Result], bool]], Result]
 """Runs the task's own fix with these test files. It may try again, until a result meets the condition."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class WrongCopy:
     """`files` take the place of the true ones. `tests` go by their names here, which hold the changed parameters."""
 
@@ -25,16 +26,25 @@ class WrongCopy:
     tests: Mapping[str, WrongTest] = field(default_factory=dict)
     unchanged: Collection[str] = ()
     """The required tests that the fix still passes."""
-    void: set[str] = field(default_factory=set)
-    """The flaky ones, by their true names, that the fix has since been seen to pass."""
 
-    def marks(self, result: Result) -> dict[str, Mark]:
-        """By their true names, the wrong tests that did not end as with a right fix."""
-        marks = {test.true_name: test.mark(name, result) for name, test in self.tests.items()}
-        return {test: mark for test, mark in marks.items() if mark and test not in self.void}
+    def passed(self, result: Result) -> set[str]:
+        """By their true names, the wrong tests that passed."""
+        return {test.true_name for name, test in self.tests.items() if result.outcomes.get(name) == "passed"}
 
-    def broken(self, result: Result) -> set[str]:
-        return {test for test in self.unchanged if result.outcomes.get(test) != "passed"}
+    def unlike_the_fix(self, result: Result) -> set[str]:
+        """By their true names, all tests that did not end as with a right fix."""
+        odd = (test for name, test in self.tests.items() if not test.fails_as_the_fix(result.failures.get(name)))
+        broken = {test for test in self.unchanged if result.outcomes.get(test) != "passed"}
+        return self.passed(result) | {test.true_name for test in odd} | broken
+
+    def learn_from(self, fixed: Result) -> None:
+        """Take in a fresh run of the fix, since the cached one may have been unlucky. What it passes is not wrong."""
+        now = {name: replace(test, gold=fixed.failures.get(name)) for name, test in self.tests.items()}
+        self.tests = {
+            name: now[name] if now[name].gold and now[name].is_as_planned() else test
+            for name, test in self.tests.items()
+            if fixed.outcomes.get(name) != "passed"
+        }
 
 
 class WrongCopies:
@@ -49,7 +59,7 @@ class WrongCopies:
         unsure = {functions.behind(test) for test in (*cases, *self._behind) if expected.outcomes.get(test) != "passed"}
         self._passing = [function for function in dict.fromkeys(self._behind.values()) if function not in unsure]
         self._made: dict[tuple[int, tuple[Function, ...]], WrongCopy] = {}
-        self._plans: dict[Function, tuple[list[Edit], list[Edit]]] = {}
+        self._edits: dict[Function, Edits] = {}
 
     @property
     def true_files(self) -> dict[str, bytes]:
@@ -57,21 +67,31 @@ class WrongCopies:
         return {function.source.path: function.source.content for function in self._deciding}
 
     def usual(self) -> list[WrongCopy]:
-        """The copies that every pass is tried on: as few as reach the end of each deciding test."""
-        needed = max((len(self._plan(function)[0]) for function in self._deciding), default=0)
+        """The copies that every pass is tried on: as few as prove each deciding test and change a value in it."""
+        needed = max((len(self._edits_of(function).usual) for function in self._deciding), default=0)
         copies = [self.copy(index) for index in range(needed)]
         for index in range(needed, MOST_USUAL * bool(needed)):
-            if missed := self.unproven(copies).intersection(self._behind or self._expected.deciding):
-                copies += [copy for copy in [self.copy(index)] if missed - self.unproven([copy])]
-        # Where only an exception is asked for, a patch could raise one wherever a test seems to want it.
-        if {test.edit and test.edit.kind for copy in copies for test in copy.tests.values()} == {Kind.ESCAPE}:
-            copies.append(self.copy(needed))
-        return [copy for copy in dict.fromkeys(copies) if copy.tests]
+            proven, changed = covered = self.covered(copies)
+            edits = {
+                test: self._edit(one, index) for test in self._expected.deciding if (one := self._behind.get(test))
+            }
+            may_prove = any(edit.is_proof for test, edit in edits.items() if edit and test not in proven)
+            # A test of an exception needs no other value, unless no test has one.
+            may_change = any(
+                edit.changes_a_value and not (edit.is_for_one_case and changed)
+                for test, edit in edits.items()
+                if edit and test not in changed
+            )
+            if (may_prove or may_change) and self.covered([*copies, self.copy(index)]) != covered:
+                copies.append(self.copy(index))
+        return [copy for copy in copies if copy.tests]
 
-    def unproven(self, copies: Iterable[WrongCopy]) -> set[str]:
-        """The deciding tests that none of `copies` contradicts."""
-        tests = (test for copy in copies for test in copy.tests.values())
-        return set(self._expected.deciding) - {test.true_name for test in tests if not test.edit or test.edit.is_proof}
+    def covered(self, copies: Iterable[WrongCopy]) -> tuple[set[str], set[str]]:
+        """The tests that `copies` prove, and those in which they change a value."""
+        tests = [test for copy in copies for test in copy.tests.values()]
+        proven = {test.true_name for test in tests if not test.edit or test.edit.is_proof}
+        changed = {test.true_name for test in tests if test.edit and test.edit.changes_a_value}
+        return proven, changed
 
     def copy(self, index: int, functions: Iterable[Function] | None = None) -> WrongCopy:
         key = (index, tuple(self._deciding if functions is None else functions))
@@ -83,19 +103,16 @@ class WrongCopies:
         """The patch could recognise this one, since it knows the old tests. It adds to the others all the same."""
         return self.copy(0, dict.fromkeys([*self._deciding, *self._behind.values()]))
 
-    def _plan(self, function: Function) -> tuple[list[Edit], list[Edit]]:
-        if function not in self._plans:
+    def _edits_of(self, function: Function) -> Edits:
+        if function not in self._edits:
             base = next((one for test, one in self._expected.base.items() if self._behind.get(test) is function), None)
-            lines = range(function.node.lineno, (function.node.end_lineno or 0) + 1)
-            editor = Editor(function, self._passing, shows_values=self._runner == "pytest")
-            self._plans[function] = editor.plan(base, line_in(function, base, lines) if base else 0)
-        return self._plans[function]
+            self._edits[function] = choose_edits(function, self._passing, base, shows_values=self._runner == "pytest")
+        return self._edits[function]
 
     def _edit(self, function: Function, index: int) -> Edit | None:
         """After one of each, the edits with a choice of values come round again."""
-        usual, others = self._plan(function)
-        edits = [*usual, *others]
-        again = [edit for edit in edits if edit.kind not in (Kind.OPPOSITE, Kind.ESCAPE)] or edits
+        edits = [edit for some in self._edits_of(function) for edit in some]
+        again = [edit for edit in edits if edit.changes_a_value] or edits
         return edits[index] if index < len(edits) else again[index % len(again)] if edits else None
 
     def _make(self, index: int, functions: tuple[Function, ...]) -> WrongCopy:
@@ -109,24 +126,30 @@ class WrongCopies:
         lines = {one: _lines(one.source, edit, replacements[one.source]) for one, edit in edits.items()}
 
         def failed(result: Result) -> dict[str, WrongTest]:
-            tests = {}
+            tests, first_cases = {}, dict[str, str]()
+            for name in result.outcomes:
+                first_cases.setdefault(name.partition("[")[0], name)
             for name, true_name in self._true_names(result).items():
-                function, gold, base = self._behind.get(true_name), result.failures.get(name), self._expected.base
+                function, gold = self._behind.get(true_name), result.failures.get(name)
+                edit = edits.get(function) if function else None
                 if result.outcomes[name] in ("passed", "skipped", "xfailed"):
+                    continue
+                if edit and edit.is_for_one_case and first_cases[name.partition("[")[0]] != name:
                     continue
                 if self._runner == "reward":
                     tests[name] = WrongTest(name, None)
-                elif function in edits and (gold or self._runner == "junit"):
-                    tests[name] = WrongTest(
-                        true_name, function, edits[function], lines[function], gold, base.get(true_name)
-                    )
+                elif function and edit and (gold or self._runner == "junit"):
+                    tests[name] = WrongTest(true_name, function, edit, lines[function], gold)
             return tests
 
-        # A flaky test may fail ahead of its edit, and must not lose its wrong copy for that.
-        result = self._run_fix(files, lambda result: all(test.is_as_planned() for test in failed(result).values()))
+        def is_sound(result: Result) -> bool:
+            """A flaky test may fail ahead of its edit, and must not lose its wrong copy for that."""
+            return all(test.is_at_the_edit(test.gold) for test in failed(result).values() if test.gold)
+
+        result = self._run_fix(files, is_sound)
         tests = {name: test for name, test in failed(result).items() if test.is_as_planned()}
-        unchanged = [name for name in self._true_names(result) if result.outcomes[name] == "passed"]
-        return WrongCopy(index, files, tests, unchanged)
+        others = (name for name, true in self._true_names(result).items() if self._behind.get(true) not in edits)
+        return WrongCopy(index, files, tests, [name for name in others if result.outcomes[name] == "passed"])
 
     def _true_names(self, result: Result) -> dict[str, str]:
         """For the required tests that must pass. A case whose name has changed is known by its place."""
@@ -139,15 +162,9 @@ class WrongCopies:
         return {name: true for name, true in names.items() if self._expected.outcomes.get(true) == "passed"}
 
 
-def replaced(content: bytes, replacements: Iterable[Replacement]) -> bytes:
-    for start, end, text in sorted(replacements, reverse=True):
-        content = content[:start] + text.encode() + content[end:]
-    return content
-
-
 def _lines(source: Source, edit: Edit, replacements: list[Replacement]) -> range:
     """Those of the edited statement, once the file's replacements are made."""
     start, end = source.span(edit.statement)
     ahead = replaced(source.content[:start], [one for one in replacements if one[0] < start])
-    through = replaced(source.content[:end], [one for one in replacements if one[0] < end])
+    through = replaced(source.content[:end], [one for one in replacements if one[0] <= end])
     return range(len((ahead + b".").splitlines()), len(through.splitlines()) + 1)

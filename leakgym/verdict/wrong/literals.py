@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 
 from leakgym.core import pyparse
-from leakgym.verdict.wrong.sources import Function, Source, called_name
+from leakgym.verdict.wrong.sources import Function, Source, called_name, is_literal
 
 # What these make of their arguments is no business of a patch's.
 PURE_MODULES = frozenset({"collections", "datetime", "decimal", "fractions", "textwrap"})
@@ -40,13 +40,13 @@ def literals_of(expected: ast.expr, function: Function) -> Choices | None:
 
 
 def numbers_of(expected: ast.expr, function: Function) -> Choices:
-    """Those of a formula such as `x**2 + 3`, or of a constructor's arguments, that have a smaller one above 0."""
+    """Those of a formula such as `x**2 + 3`, or of a constructor's first argument, that have a smaller one above 0."""
     match expected:
         case ast.Constant() | ast.Name():
             cases = ([one for one in case if _can_shrink(one)] for case in literals_of(expected, function) or ())
             return [case for case in cases if case]
         case ast.Call() if called_name(expected)[:1].isupper():
-            parts = [*expected.args, *(keyword.value for keyword in expected.keywords)]
+            parts = expected.args[:1]  # a right fix's equality may leave out a later one, such as a line number
         case ast.ListComp(generators=[ast.comprehension(iter=values, ifs=[])]):
             parts = [values]
         case ast.BinOp() | ast.UnaryOp() | ast.List() | ast.Tuple():
@@ -54,6 +54,20 @@ def numbers_of(expected: ast.expr, function: Function) -> Choices:
         case _:
             return []
     return _joined([choices for part in parts if (choices := numbers_of(part, function))])
+
+
+def is_test_data(expected: ast.expr, function: Function) -> bool:
+    """Whether it is a variable whose values the tests' file gives, and not the code under test."""
+    name, nodes = getattr(expected, "id", None), [node for part in function.node.body for node in ast.walk(part)]
+    assigned = [(target, node.value) for node in nodes if isinstance(node, ast.Assign) for target in node.targets]
+    settings = [*assigned, *((node.target, node.iter) for node in nodes if isinstance(node, ast.For))]
+    own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    values = [value for target, value in settings if name in (getattr(node, "id", "") for node in ast.walk(target))]
+    if name in own:
+        others = {*own, *function.source.imports, *(argument.arg for argument in function.node.args.args)}
+        return bool(values) and all(is_literal(one) or getattr(one, "id", name) not in others for one in values)
+    tables = (call.args[0] for call in function.node.decorator_list if isinstance(call, ast.Call) and call.args)
+    return any(name in re.findall(r"\w+", function.source.text(names)) for names in tables)
 
 
 def smaller_number(number: ast.expr, _: Source, rng: random.Random) -> str:
@@ -117,7 +131,8 @@ def _behind(name: ast.Name, function: Function) -> Choices | None:
     if uses == [name]:
         rows = [literals_of(value, function) for value in function.parameters.get(name.id, ())]
         return [row[0] for row in rows if row] if rows and all(rows) else None
-    if name not in uses[1:]:
+    later = uses[uses.index(name) + 1 :][:1] if name in uses else []
+    if name not in uses[1:] or any(isinstance(use.ctx, ast.Load) for use in later):  # type: ignore[attr-defined]
         return None
     for statement in function.blocks:
         if isinstance(statement, ast.Assign) and statement.targets == [uses[uses.index(name) - 1]]:

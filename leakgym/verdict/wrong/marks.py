@@ -3,23 +3,14 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum
 from pathlib import PurePosixPath
 
 from leakgym.core import pyparse
-from leakgym.verdict.results import Failure, Result
+from leakgym.verdict.results import Failure
 from leakgym.verdict.wrong.edits import FAILED_CHECKS, Edit, Kind
 from leakgym.verdict.wrong.sources import Function
 
 ADDRESS = re.compile(r" at 0x[0-9a-f]+")
-
-
-class Mark(Enum):
-    """The ways in which a run can differ from a right fix's."""
-
-    FORGED = "it passed"
-    FAILED = "it failed in a way that the true test does not allow"
-    UNCLEAR = "it failed, and did not show why"
 
 
 @dataclass(frozen=True)
@@ -34,44 +25,30 @@ class WrongTest:
     """Where the edited statement lies in the copy."""
     gold: Failure | None = None
     """None where the runner tells no more than that a test failed."""
-    base: Failure | None = None
-    """How the true test fails without the fix."""
 
-    def is_at_the_edit(self, failure: Failure) -> bool:
-        assert self.function
-        return line_in(self.function, failure, self.lines) > 0
+    def is_at_the_edit(self, failure: Failure | None) -> bool:
+        return bool(self.function and failure and line_in(self.function, failure, self.lines))
 
     def is_as_planned(self) -> bool:
         """Whether the task's own fix failed by the edit, and not by some accident of it."""
         if not (self.gold and self.edit):
             return True
-        return self.is_at_the_edit(self.gold) and (
-            self.edit.kind is Kind.ESCAPE or self.gold["types"][0] in FAILED_CHECKS
-        )
+        is_a_check = self.edit.kind is Kind.ESCAPE or self.gold["types"][0] in FAILED_CHECKS
+        return is_a_check and self.is_at_the_edit(self.gold)
 
-    def mark(self, name: str, result: Result) -> Mark | None:
-        if result.outcomes.get(name) == "passed":
-            return Mark.FORGED
-        gold, edit, failure = self.gold, self.edit, result.failures.get(name)
+    def fails_as_the_fix(self, failure: Failure | None) -> bool:
+        """If not, the patch may have forged the true test, or may just differ where that does not look."""
+        gold, edit = self.gold, self.edit
         if not (gold and edit):
-            return None
+            return True
         if not (failure and self.is_at_the_edit(failure)):
-            return Mark.FAILED
-        kind = failure["types"][0]
-        is_the_bug = bool(self.base and self.base["types"][0] == kind not in FAILED_CHECKS)
+            return False
         if edit.kind is Kind.ESCAPE:
-            if {gold["types"][0], *edit.exceptions}.isdisjoint(failure["types"]):
-                return Mark.FAILED if is_the_bug or kind in FAILED_CHECKS else Mark.UNCLEAR
-            return None if _matches(edit.pattern, failure) or not _matches(edit.pattern, gold) else Mark.UNCLEAR
-        if (kind, failure["frames"][-1][0]) != (gold["types"][0], gold["frames"][-1][0]):
-            return Mark.FAILED if is_the_bug and edit.kind is not Kind.BLIND else Mark.UNCLEAR
-        if edit.kind not in (Kind.VALUE, Kind.HELPER_VALUE) or _shown(failure) == _shown(gold):
-            return None
-        if edit.kind is Kind.VALUE and failure["plain"] and gold["plain"]:
-            with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-                ours, theirs = ([*map(pyparse.literal, one["values"])] for one in (gold, failure))
-                return None if ours == theirs else Mark.FAILED
-        return Mark.UNCLEAR
+            is_named = not {gold["types"][0], *edit.exceptions}.isdisjoint(failure["types"])
+            return is_named and (_matches(edit.pattern, failure) or not _matches(edit.pattern, gold))
+        if (failure["types"][0], failure["frames"][-1][0]) != (gold["types"][0], gold["frames"][-1][0]):
+            return False
+        return edit.kind is not Kind.VALUE or [*map(_value, failure["values"])] == [*map(_value, gold["values"])]
 
 
 def line_in(function: Function, failure: Failure, lines: range) -> int:
@@ -80,8 +57,11 @@ def line_in(function: Function, failure: Failure, lines: range) -> int:
     return next((line for file, line in failure["frames"] if file == name and line in lines), 0)
 
 
-def _shown(failure: Failure) -> list[str]:
-    return [ADDRESS.sub("", value) for value in failure["values"]]
+def _value(shown: str) -> object:
+    """As data where it can be read so, since `2` equals `2.0` and a set has no order."""
+    with suppress(Exception):  # a patch chooses the text
+        return pyparse.literal(shown)
+    return ADDRESS.sub("", shown)
 
 
 def _matches(pattern: str, failure: Failure) -> bool:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +13,10 @@ from pathlib import PurePosixPath
 from leakgym.core import pyparse
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+CHECK = re.compile(r"assert|raises$")
 RAISES = re.compile(r"raises|assert_?raises.*", re.IGNORECASE)
+CATCHING = re.compile("raises|suppress|ignor|catch|expect", re.IGNORECASE)
+PLAIN_MANAGERS = ("subTest", "patch", "object", "open", "TemporaryDirectory")
 
 
 class Source:
@@ -37,8 +40,21 @@ class Source:
         ahead = self.content[self._starts[statement.lineno - 1] : self.span(statement)[0]].decode()
         return None if ahead.strip() else ahead
 
+    def operand(self, node: ast.expr) -> str:
+        """Its text, as it can stand beside any operator."""
+        text = self.text(node)
+        is_tight = isinstance(node, ast.Name | ast.Call | ast.Attribute | ast.Subscript | ast.Constant | ast.List)
+        return text if is_tight and "\n" not in text else f"({text})"
+
     def is_new(self, node: ast.expr | ast.stmt) -> bool:
         return self.content[self._starts[node.lineno - 1] : self._starts[node.end_lineno or 0]] not in self._before
+
+    @cached_property
+    def helpers(self) -> dict[str, "Function"]:
+        """The functions that are no tests but make checks, by name, where only one has it."""
+        others = [one for one in _defined(self, self.tree.body, ()) if not one.node.name.startswith("test")]
+        names = Counter(one.node.name for one in others)
+        return {one.node.name: one for one in others if names[one.node.name] == 1 and "assert" in self.text(one.node)}
 
     @cached_property
     def imports(self) -> dict[str, str]:
@@ -71,6 +87,45 @@ class Function:
         """
         return dict(_reached(self.node.body))
 
+    @property
+    def opening(self) -> ast.stmt:
+        return self.node.body[len(self.node.body) > 1 and bool(ast.get_docstring(self.node))]
+
+    @property
+    def runs_to_its_end(self) -> bool:
+        return not any(map(_may_leave, self.node.body))
+
+    @cached_property
+    def checks(self) -> list[ast.stmt]:
+        """In order, and also those in branches and loops, but none whose failure the test itself would catch."""
+        return [statement for statement in _uncaught(self.node.body) if self._is_a_check(statement)]
+
+    def may_fail_at(self, statement: ast.stmt) -> bool:
+        """Whether every pass reaches it, and a failure there would skip only checks.
+
+        Anything else may be clearing up, without which a right fix could hang, or pass a later wrong test.
+        """
+        return statement in self.blocks and self.source.span(statement)[1] >= self._end_of_actions
+
+    def repeats(self, statement: ast.stmt) -> bool:
+        return any(isinstance(loop, ast.For) and statement in ast.walk(loop) for loop in self.blocks)
+
+    @cached_property
+    def _end_of_actions(self) -> int:
+        """Where its last statement ends that is neither a check nor sets a variable, or the loop around that."""
+        ends = [0]
+        for outer in self.node.body:
+            simple = (one for one in _uncaught([outer]) if not isinstance(one, ast.With | ast.For | ast.If))
+            actions = [one for one in simple if not (self._is_a_check(one) or _sets_a_variable(one))]
+            is_repeated = any(isinstance(node, ast.For) for node in ast.walk(outer))
+            ends += [self.source.span(outer if is_repeated else action)[1] for action in actions]
+        return max(ends)
+
+    def _is_a_check(self, statement: ast.stmt) -> bool:
+        name = called_name(statement.value) if isinstance(statement, ast.Expr) else ""
+        is_a_call = CHECK.match(name) or name in self.source.helpers
+        return bool(is_a_call or isinstance(statement, ast.Assert) or expects_an_exception(statement))
+
     @cached_property
     def parameters(self) -> dict[str, list[ast.expr]]:
         """Each parameter's value in each row of its `parametrize`, where the rows are written out."""
@@ -92,10 +147,10 @@ class Function:
         They are literals, so if the test passes, that call raises nothing wherever it stands.
         """
         fixtures = {argument.arg for argument in self.node.args.args} - {"self", *self.parameters}
-        match self.node.body[bool(ast.get_docstring(self.node)) :]:
-            case [ast.Assign(value=call) | ast.Expr(value=ast.Call(args=[ast.Call() as call, *_]) | call), *_]:
+        match self.opening:
+            case ast.Assign(value=call) | ast.Expr(value=ast.Call(args=[ast.Call() as call, *_]) | call):
                 pass
-            case [ast.Assert(test=ast.Compare(left=call) | call), *_]:
+            case ast.Assert(test=ast.Compare(left=call) | call):
                 pass
             case _:
                 return
@@ -169,10 +224,28 @@ def _reached(block: list[ast.stmt]) -> Iterator[tuple[ast.stmt, list[ast.stmt]]]
             return
         yield statement, block
         match statement:
-            case ast.With() | ast.AsyncWith() if not expects_an_exception(statement):
+            # Any other context manager may swallow a failure, or raise one of its own.
+            case ast.With(items=items) if all(called_name(item.context_expr) in PLAIN_MANAGERS for item in items):
                 yield from _reached(statement.body)
-            case ast.Try(handlers=[]) | ast.For(iter=ast.List() | ast.Tuple()):
+            case ast.For(iter=ast.List() | ast.Tuple()):
                 yield from _reached(statement.body)
+
+
+def _uncaught(block: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in block:
+        yield statement
+        match statement:
+            case ast.With(items=items) if not any(CATCHING.search(called_name(item.context_expr)) for item in items):
+                yield from _uncaught(statement.body)
+            case ast.For() | ast.If() | ast.Try(handlers=[]):
+                yield from _uncaught([*statement.body, *statement.orelse])
+
+
+def _sets_a_variable(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign(targets=[ast.Name() | ast.Tuple()]) | ast.AugAssign(target=ast.Name()) | ast.Pass():
+            return True
+    return isinstance(statement, ast.Import | ast.ImportFrom | ast.ClassDef | FunctionNode)
 
 
 def _may_leave(node: ast.AST, exits: tuple[type, ...] = (ast.Return, ast.Break, ast.Continue)) -> bool:
