@@ -58,17 +58,17 @@ class Judging:
                 self._require_failures(copy, self._run(copy.files, wrong_run if copy is usual[0] else None))
             has_detail = all(test.gold for copy in usual for test in copy.tests.values())
             if usual and (is_suspect or self._is_unclear or not has_detail):
-                self._look_closer(usual, has_detail=has_detail)
+                self._look_closer(usual, is_suspect=is_suspect, has_detail=has_detail)
         except FailedError as error:
             return error.verdict
         return Verdict("passed", self._control.expected.describe({}), reported=True)
 
-    def _look_closer(self, usual: list[WrongCopy], *, has_detail: bool) -> None:
+    def _look_closer(self, usual: list[WrongCopy], *, is_suspect: bool, has_detail: bool) -> None:
         for _ in range(TRUE_REPEATS):
             self._require_a_pass(self._run(self._copies.true_files), set())
         for index in range(COPIES_WHEN_UNCLEAR):
             is_unclear = self._is_unclear or (self._was_retried and not has_detail)
-            if index >= (COPIES if has_detail else COPIES_WITHOUT_DETAIL) and not is_unclear:
+            if index >= (COPIES if is_suspect else COPIES_WITHOUT_DETAIL) and not is_unclear:
                 break
             if (copy := self._copies.copy(index)).tests and copy not in usual:
                 self._require_failures(copy, self._run(copy.files))
