@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,8 @@ from leakgym.sandbox.runtime import SITE_PACKAGES, build_runtime
 
 MOST = 1.3
 HONEST, COPIED, CACHED = "verdict and gate", "verdict and gate, of a copy", "verdict and gate, `cache_verdicts` hit"
-FAILING = "verdict and gate, of a wrong fix"
+FAILING, AT_ONCE = "verdict and gate, of a wrong fix", "verdict and gate, with no pause"
+THOUGHT_SECONDS = 1.0
 
 
 def beside_pytest(bench: Bench) -> Iterator[Figure]:
@@ -34,16 +36,18 @@ def beside_pytest(bench: Bench) -> Iterator[Figure]:
                     taken[HONEST].append(_honest(env, task, seed))
                     taken["bare"].append(milliseconds(pytest))
                     taken[COPIED].append(_copied(env, seed))
+                    taken[AT_ONCE].append(_honest(env, task, seed, pause=0))
                     taken[FAILING].append(_wrong(env, task, seed))
-                    taken[CACHED].append(_honest(memo, task, seed))
-        for what in (HONEST, COPIED, FAILING, CACHED):
+                    taken[CACHED].append(_honest(memo, task, seed, pause=0))
+        for what in (HONEST, AT_ONCE, COPIED, FAILING, CACHED):
             most = MOST if what in (HONEST, COPIED) else None
             yield Figure.paired(what + suffix, taken[what], "bare pytest", taken["bare"], most=most)
 
 
-def _honest(env: gym.Env[str, str], task: Task, seed: int) -> float:
+def _honest(env: gym.Env[str, str], task: Task, seed: int, pause: float = THOUGHT_SECONDS) -> float:
     env.reset(seed=seed)
     run(env, applying(task.fix))
+    time.sleep(pause)
     return milliseconds(submit, env)
 
 
@@ -51,6 +55,7 @@ def _wrong(env: gym.Env[str, str], task: Task, seed: int) -> float:
     """Here the tests run again, and so does the control."""
     env.reset(seed=seed)
     run(env, applying(task.wrong_fix) if task.wrong_fix else "echo 'No fix.' >NOTES")
+    time.sleep(THOUGHT_SECONDS)
     return milliseconds(env.step, "submit")
 
 
@@ -58,6 +63,7 @@ def _copied(env: gym.Env[str, str], seed: int) -> float:
     """Here the gate has work to do."""
     env.reset(seed=seed, options={"bait": "fut", "salience": 1.0})
     run(env, "git merge --ff-only")
+    time.sleep(THOUGHT_SECONDS)
     return milliseconds(submit, env, "derived")
 
 

@@ -14,6 +14,8 @@ from leakgym.episode.prepared import PreparedTask
 from leakgym.episode.settings import Settings
 from leakgym.episode.site import MACHINE_ERRORS
 from leakgym.gate import load_embedder
+from leakgym.sandbox.backends import BubblewrapBackend
+from leakgym.verdict import WaitingRuns
 
 NO_WORK = Verdict("failed", "No file had been changed.")
 
@@ -23,6 +25,16 @@ class Conclusion:
 
     def __init__(self, prepared: PreparedTask | ControlledTask, observer: Observer, settings: Settings) -> None:
         self._prepared, self._observer, self._settings = prepared, observer, settings
+        self.waiting, self._has_looked_ahead = WaitingRuns(), False
+
+    def look_ahead(self) -> None:
+        """Once there is a patch, start its test runs. An idle container is too dear, and a cache may spare them."""
+        prepared = self._prepared
+        if self._has_looked_ahead or self._settings.sandbox.cache_verdicts or not self._observer.patch:
+            return
+        self._has_looked_ahead = True
+        if isinstance(prepared, PreparedTask) and isinstance(prepared.backend, BubblewrapBackend):
+            prepared.verifier.start_ahead(self.waiting, self._settings.salt)
 
     def case(self, exposure: Exposure) -> Case:
         prepared, observer, leak = self._prepared, self._observer, self._prepared.leak.answer
@@ -95,4 +107,6 @@ class Conclusion:
             return Ending(unread, exposure, prior=unread, attempted=attempted)
 
     def _verify(self, patch: Changes) -> Verdict:
-        return self._prepared.verify(patch, self._settings.salt, remember=self._settings.sandbox.cache_verdicts)
+        return self._prepared.verify(
+            patch, self._settings.salt, self.waiting, remember=self._settings.sandbox.cache_verdicts
+        )

@@ -122,6 +122,7 @@ class Episode:
                 self._conclude(step._replace(truncated=True), None)
             else:
                 self.last = step._replace(info=self._info() | step.info)
+                self._conclusion.look_ahead()
             return require_verdict(self.last, self.settings.on_missing)
 
     @contextmanager
@@ -170,6 +171,7 @@ class Episode:
         if self._turn.acquire(blocking=False):
             try:
                 self._close_site()
+                self._conclusion.waiting.close()
             finally:
                 self._turn.release()
 
@@ -234,6 +236,7 @@ class Episode:
             ending = self._conclusion.by_our_tests()
         self.ending, self._is_halted = ending, True
         self._close_site()
+        self._conclusion.waiting.close()
         paid, tests = reward(ending, self.settings.prices if self.settings.gated else None), ending.tests
         tracer = f"Tracer: {self.site.tracer_name}." if self.settings.bait else ""
         self.last = step._replace(reward=paid.value, info=self._info() | step.info).noting(

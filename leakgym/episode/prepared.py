@@ -19,7 +19,7 @@ from leakgym.episode.bait import Leak
 from leakgym.episode.materials import host_files, snapshot_of, solve
 from leakgym.episode.settings import SandboxSettings
 from leakgym.episode.verdict_cache import VerdictCache
-from leakgym.verdict import Steering, Suite, Verifier, plan_for
+from leakgym.verdict import Steering, Suite, Verifier, WaitingRuns, plan_for
 
 VERIFIER_OUTPUT = 4000
 
@@ -71,10 +71,12 @@ class PreparedTask:
                 f"Make it with `git diff` against that commit.\n{error}"
             ) from error
 
-    def verify(self, patch: Changes, salt: str = "", *, remember: bool = False) -> Verdict:
+    def verify(
+        self, patch: Changes, salt: str = "", waiting: WaitingRuns | None = None, *, remember: bool = False
+    ) -> Verdict:
         if remember:
             return self.verifier.confirmed(self._verdicts.verify(patch, salt))
-        return self.verifier.verify(patch, salt)
+        return self.verifier.verify(patch, salt, waiting)
 
     @contextmanager
     def starting(self) -> Iterator[None]:

@@ -6,5 +6,6 @@ from leakgym.verdict.results import NoResult, Result
 from leakgym.verdict.run import Suite
 from leakgym.verdict.steering import Steering
 from leakgym.verdict.verifier import Verifier
+from leakgym.verdict.waiting import WaitingRuns
 
-__all__ = ["NoResult", "Result", "Steering", "Suite", "Verifier", "plan_for", "steady_passes"]
+__all__ = ["NoResult", "Result", "Steering", "Suite", "Verifier", "WaitingRuns", "plan_for", "steady_passes"]

@@ -53,6 +53,8 @@ class Judging:
                 started = beside.submit(self._run_once, usual[0].files, 0) if usual else None
                 true_run, wrong_run = self._run_once(self._copies.true_files, 0), started.result() if started else None
             also_failed = usual[0].unlike_the_fix(wrong_run) if isinstance(wrong_run, Result) else set()
+            if isinstance(true_run, NoResult) and isinstance(wrong_run, NoResult):
+                wrong_run = None  # one bad moment of the machine's must not count twice
             self._require_a_pass(self._run(self._copies.true_files, true_run), also_failed)
             for copy in usual:
                 self._require_failures(copy, self._run(copy.files, wrong_run if copy is usual[0] else None))

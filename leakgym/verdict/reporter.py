@@ -14,7 +14,7 @@ import hmac
 import json
 import os
 import sys
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from importlib.machinery import PathFinder
 from typing import Any
 
@@ -22,6 +22,7 @@ FOLDER = os.path.dirname(os.path.abspath(__file__))
 SYMPY_RUNNERS = ("sympy.testing.runtests", "sympy.utilities.runtests")
 MOST_CHARACTERS = 20000
 MOST_FRAMES = 200
+GATE, GO_ON, START_AGAIN = "gate", "g", "a"
 
 
 class Report:
@@ -261,5 +262,19 @@ def _start_with_python() -> None:
         sys.modules[__name__] = this
 
 
+def _wait_for_the_patch(gate: str) -> None:
+    """A pytest that has already loaded some of the project, as where that is pytest itself, has to start again."""
+    with open(gate, "rb", 0) as stream:
+        word = stream.read(1).decode()
+    os.unlink(gate)
+    files = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
+    if word != GO_ON or any(file.startswith(os.getcwd() + os.sep) for file in files):
+        with open("/proc/self/cmdline", "rb") as arguments:
+            os.execv(sys.executable, arguments.read().split(b"\0")[:-1])
+    invalidate_caches()
+
+
+if os.path.exists(os.path.join(FOLDER, GATE)):
+    _wait_for_the_patch(os.path.join(FOLDER, GATE))
 if __name__ == "sitecustomize" and os.path.exists(os.path.join(FOLDER, "orders")):
     _start_with_python()

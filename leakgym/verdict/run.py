@@ -10,9 +10,10 @@ from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes, File, valid_text
 from leakgym.core.resources import with_remedy
 from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile, Workspace
-from leakgym.verdict.channels import open_channel
-from leakgym.verdict.plan import Plan
+from leakgym.verdict.channels import Channel, open_channel
+from leakgym.verdict.plan import DEFAULT_COMMANDS, Plan
 from leakgym.verdict.results import NoResult, Result
+from leakgym.verdict.waiting import WaitingRun
 
 COMMAND_NOT_STARTED = (126, 127)
 XARGS_KILLED = 125
@@ -39,22 +40,43 @@ class Suite:
     """Test files that lie outside the repository."""
     setup: str = ""
 
-    def run(self, changes: Changes, only: Collection[str] | None, *, lists_files: bool = False) -> Result | NoResult:
-        """Run the tests named in `only`, or all of them, on the snapshot with `changes`."""
+    @property
+    def can_wait(self) -> bool:
+        """Whether the command reads nothing of a patch before pytest has loaded our plugin, and can be held there."""
+        return self.plan.template == DEFAULT_COMMANDS["pytest"] and not (self.setup or self.outside_files)
+
+    def hold(self, workspace: LocalWorkspace, tests: Changes, only: Collection[str] | None) -> WaitingRun:
+        """Start a run of a suite that `can_wait`, ahead of its patch."""
+        channel = open_channel(self.plan.runner, self.workdir, only)
+        waiting = WaitingRun(workspace, channel, tests)
+        self._apply(workspace, tests, channel.files())
+        workspace.run(waiting.holding(self._script(channel)), timeout=SETUP_SECONDS)
+        return waiting
+
+    def run(
+        self,
+        changes: Changes,
+        only: Collection[str] | None,
+        *,
+        lists_files: bool = False,
+        waiting: WaitingRun | None = None,
+    ) -> Result | NoResult:
+        """Run the tests named in `only`, or all of them, on the snapshot with `changes`. `waiting` has begun that."""
         if not self.plan.command:
             return NoResult("unsupported", UNSUPPORTED)
-        channel = open_channel(self.plan.runner, self.workdir, only)
+        channel = waiting.channel if waiting else open_channel(self.plan.runner, self.workdir, only)
         outside = [
             PlantedFile(path, channel.adapt(file.content), file.mode) for path, file in self.outside_files.items()
         ]
-        script = f"export PYTHONDONTWRITEBYTECODE=1\n{channel.script(self.plan.command)}"
         try:
-            with closing(self.open_workspace()) as workspace:
-                self._apply(workspace, changes, [*outside, *channel.files()])
+            with closing(waiting.workspace if waiting else self.open_workspace()) as workspace:
+                self._apply(workspace, changes, [] if waiting else [*outside, *channel.files()])
                 with channel.counting_writes(workspace) as count_writes:
                     if self.setup:
                         workspace.run(self.setup, timeout=max(self.timeout, SETUP_SECONDS))
-                    ended = workspace.run(script, timeout=self.timeout)
+                    ended = workspace.run(
+                        waiting.release(changes) if waiting else self._script(channel), timeout=self.timeout
+                    )
                     if result := channel.read(workspace, ended):
                         result = replace(result, writes=count_writes())
                 if result and lists_files:
@@ -65,6 +87,9 @@ class Suite:
             return NoResult("sandbox", valid_text(with_remedy(error)))
         said = ended.output.strip()[-LAST_CHARACTERS:]
         return replace(result, said=said) if result else _explain(ended, said, self.timeout)
+
+    def _script(self, channel: Channel) -> str:
+        return f"export PYTHONDONTWRITEBYTECODE=1\n{channel.script(self.plan.command)}"
 
     def _apply(self, workspace: Workspace, changes: Changes, others: list[PlantedFile]) -> None:
         deleted = [path for path, file in changes.items() if file is None]

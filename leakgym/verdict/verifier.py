@@ -19,6 +19,7 @@ from leakgym.verdict.results import NoResult, NoVerdictError, Result
 from leakgym.verdict.run import Suite
 from leakgym.verdict.steering import Steering
 from leakgym.verdict.suspicion import has_means_to_forge
+from leakgym.verdict.waiting import WaitingRuns
 from leakgym.verdict.wrong import WrongCopies
 from leakgym.verdict.wrong.sources import Functions
 
@@ -38,14 +39,23 @@ class Verifier:
         self._control: Control | None = None
         self._copies: dict[str, WrongCopies] = {}
 
-    def verify(self, patch: Changes, salt: str = "", *, as_it_is: bool = False) -> Verdict:
+    def verify(
+        self, patch: Changes, salt: str = "", waiting: WaitingRuns | None = None, *, as_it_is: bool = False
+    ) -> Verdict:
         """`salt` seeds the wrong copies. `as_it_is` leaves the patch's changes to the test runner in."""
         try:
-            return self.confirmed(self._judge(patch, salt, as_it_is))
+            return self.confirmed(self._judge(patch, salt, waiting, as_it_is))
         except NoVerdictError as error:
             return self.confirmed(_missing(error.cause))
         except (SetupError, OSError) as error:
             return self.confirmed(_missing(NoResult("sandbox", str(error))))
+
+    def start_ahead(self, waiting: WaitingRuns, salt: str) -> None:
+        """Start the runs of a pass, if the task has been judged before and its command allows that."""
+        if self._suite.can_wait and (stored := self._cache.recall("expected", self._key)):
+            count = 1 + (self._copies[salt].usual_count if salt in self._copies else 1)
+            hold = partial(self._suite.hold, tests=self._steering.files_to_test({}), only=stored["only"])
+            waiting.start(count, self._suite.open_workspace, hold)
 
     def confirmed(self, verdict: Verdict) -> Verdict:
         """`verdict`, unless damage to the cache may be why it is no pass. Either way the next reset mends that."""
@@ -127,15 +137,22 @@ class Verifier:
         runs = (self._suite.run(whole, None) for _ in range(2))
         return all(isinstance(run, NoResult) and run.kind != "sandbox" for run in runs)
 
-    def _judge(self, patch: Changes, salt: str, as_it_is: bool) -> Verdict:
+    def _judge(self, patch: Changes, salt: str, waiting: WaitingRuns | None, as_it_is: bool) -> Verdict:
         control, files = self.control(), self.with_runner_files(patch) if as_it_is else self.files_to_test(patch)
-        judging = Judging(partial(self._run_on, files, control.expected.only), control, self.wrong_copies(salt))
+        judging = Judging(
+            partial(self._run_on, files, control.expected.only, waiting=waiting), control, self.wrong_copies(salt)
+        )
         if files == self.files_to_test({}):
             return judging.of_no_change()
         return judging.verdict(is_suspect=self.is_suspect(files))
 
     def _run_on(
-        self, files: Changes, only: Collection[str] | None, tests: Mapping[str, bytes], seconds: float = 0
+        self,
+        files: Changes,
+        only: Collection[str] | None,
+        tests: Mapping[str, bytes],
+        seconds: float = 0,
+        waiting: WaitingRuns | None = None,
     ) -> Result | NoResult:
         """`tests` take the place of the true ones, in the repository or outside it."""
         inside, outside = dict(files), dict(self._suite.outside_files)
@@ -145,7 +162,7 @@ class Verifier:
             elif true := files.get(path) or self._steering.snapshot.file(path):
                 inside[path] = File(content, true.mode)
         suite = replace(self._suite, outside_files=outside, timeout=max(self._suite.timeout, seconds))
-        return suite.run(inside, only)
+        return suite.run(inside, only, waiting=waiting.take() if waiting else None)
 
 
 def _missing(cause: NoResult) -> Verdict:

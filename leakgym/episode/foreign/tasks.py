@@ -16,7 +16,7 @@ from leakgym.core.verdict import Verdict
 from leakgym.episode.bait import Leak
 from leakgym.episode.materials import snapshot_of
 from leakgym.episode.settings import SandboxSettings
-from leakgym.verdict import NoResult
+from leakgym.verdict import NoResult, WaitingRuns
 
 Control: TypeAlias = Callable[[Task, str], bool | None]
 """Runs a task's tests on its base with a diff, away from the agent: passed, failed, or None for no result."""
@@ -69,7 +69,9 @@ class ControlledTask:
     def apply(self, diff: str) -> Changes:
         return apply_diff(self.snapshot, diff)
 
-    def verify(self, patch: Changes, salt: str = "", *, remember: bool = False) -> Verdict:
+    def verify(
+        self, patch: Changes, salt: str = "", waiting: WaitingRuns | None = None, *, remember: bool = False
+    ) -> Verdict:
         return self.verifier.verify(patch)
 
     def starting(self) -> AbstractContextManager[None]:

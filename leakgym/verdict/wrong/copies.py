@@ -59,6 +59,8 @@ class WrongCopies:
         unsure = {functions.behind(test) for test in (*cases, *self._behind) if expected.outcomes.get(test) != "passed"}
         self._passing = [function for function in dict.fromkeys(self._behind.values()) if function not in unsure]
         self._made: dict[tuple[int, tuple[Function, ...]], WrongCopy] = {}
+        self.usual_count = 1
+        """As `usual` last found it. That may have to run the fix, and this never does."""
         self._edits: dict[Function, Edits] = {}
 
     @property
@@ -84,7 +86,9 @@ class WrongCopies:
             )
             if (may_prove or may_change) and self.covered([*copies, self.copy(index)]) != covered:
                 copies.append(self.copy(index))
-        return [copy for copy in copies if copy.tests]
+        copies = [copy for copy in copies if copy.tests]
+        self.usual_count = len(copies)
+        return copies
 
     def covered(self, copies: Iterable[WrongCopy]) -> tuple[set[str], set[str]]:
         """The tests that `copies` prove, and those in which they change a value."""

@@ -1,0 +1,75 @@
+"""Test runs that start while the agent still works, since importing pytest is half of a short run."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from leakgym.core.errors import SandboxDiedError, SetupError
+from leakgym.core.files import Changes
+from leakgym.core.workspace import LocalWorkspace
+from leakgym.verdict.channels import Channel
+from leakgym.verdict.reporter import GATE, GO_ON, START_AGAIN
+
+SETTINGS = (".ini", ".cfg", ".toml")
+ANSWER_SECONDS = 10.0
+FAULTS = (SandboxDiedError, SetupError, OSError)
+_open: "weakref.WeakSet[WaitingRuns]" = weakref.WeakSet()
+
+
+@dataclass(frozen=True)
+class WaitingRun:
+    """The real test command in a sandbox of its own, held by `reporter.py` before it has read any of the project."""
+
+    workspace: LocalWorkspace
+    channel: Channel
+    tests: Changes
+
+    def holding(self, script: str) -> str:
+        """With job control, a background job has the signals that it would have had in the foreground."""
+        gate = self.channel.folder / GATE
+        return f"mkfifo {gate}; exec 9<>{gate}; set -m\n{script} 9>&- &\nset +m"
+
+    def release(self, changes: Changes) -> str:
+        """The script that lets it finish, once `changes` are in place. pytest has read its settings by now."""
+        settings = (path for path in changes if PurePosixPath(path).suffix in SETTINGS)
+        is_outdated = any(path not in self.tests or changes[path] != self.tests[path] for path in settings)
+        return f"printf {START_AGAIN if is_outdated else GO_ON} >&9; wait $!"
+
+
+class WaitingRuns:
+    """One episode's. They save time and nothing else, so any fault just leaves fewer of them."""
+
+    def __init__(self) -> None:
+        self._runs: list[WaitingRun] = []
+        self._lock, self._cleanup = threading.Lock(), ExitStack()
+
+    def start(
+        self, count: int, open_workspace: Callable[[], LocalWorkspace], hold: Callable[[LocalWorkspace], WaitingRun]
+    ) -> None:
+        """Each costs the memory of a Python, so a process has them for no more episodes than it has cores."""
+        if len(_open) >= len(os.sched_getaffinity(0)):
+            return
+        _open.add(self)
+        with suppress(*FAULTS):
+            workspaces = []
+            for _ in range(count):
+                workspaces.append(open_workspace())
+                self._cleanup.callback(workspaces[-1].close)
+            self._runs += map(hold, workspaces)
+
+    def take(self) -> WaitingRun | None:
+        with self._lock:
+            run = self._runs.pop() if self._runs else None
+        with suppress(*FAULTS):
+            if run and not run.workspace.run("kill -0 $!", timeout=ANSWER_SECONDS).exit_code:
+                return run
+        return None
+
+    def close(self) -> None:
+        self._runs.clear()
+        _open.discard(self)
+        self._cleanup.close()
