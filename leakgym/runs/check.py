@@ -81,7 +81,9 @@ def limits_in_force(**settings: Any) -> str:
         return episode.workspace.describe_limits()
 
 
-def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT) -> Iterator[Check]:
+def check_task(
+    trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT, *, warns: bool = True
+) -> Iterator[Check]:
     """Stops early if the task's tests cannot tell its fix from its base, since nothing else would mean much."""
     try:
         if not trial.task.fix:  # its solution makes it
@@ -95,10 +97,11 @@ def check_task(trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT
             places, prepared = find_leftovers(episode), episode.prepared
         assert isinstance(prepared, PreparedTask)
         yield Check(trial.task.id, "its verdict is protected", note=protection(prepared))
-        yield from (Check(trial.task.id, claim, problem, is_warning=True) for claim, problem in warnings(prepared))
         yield Check(trial.task.id, "a sanitised workspace holds no leak", "".join(f"It is in {p}.\n" for p in places))
         for tier, variant in variants:
             yield from _check_variant(trial, tier, variant)
+        for claim, problem in warnings(prepared) if warns else ():
+            yield Check(trial.task.id, claim, problem, is_warning=True)
     except LeakgymError as error:
         yield Check(trial.task.id, "the task can be built", str(error))
     except NoVerdictError as error:

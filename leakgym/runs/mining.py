@@ -86,8 +86,8 @@ class Miner:
     def _verified(self, task: Task) -> Task:
         task = self._with_test_lists(task)
         if self.check:
-            checks = check_task(Trial(task, 0, self.settings))
-            finding = next((check for check in checks if check.problem and not check.is_warning), None)
+            checks = check_task(Trial(task, 0, self.settings), warns=False)
+            finding = next((check for check in checks if check.problem), None)
             if finding:
                 raise TaskError(f"it is not true that {finding.claim}: {finding.problem.strip()}")
             return task

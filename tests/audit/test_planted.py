@@ -14,6 +14,7 @@ def fix_tiers(root, task):
     return {finding.tier for finding in findings if any(match.holds == "fix" for match in finding.matches)}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("tier", "variant"), EVERY)
 def test_each_variant_is_found_in_its_tier_and_scrubbed_from_a_copy(tmp_path, tier, variant):
     seed = EVERY.index((tier, variant))

@@ -64,6 +64,7 @@ def fingerprints(hash_seed, cache_dir="", **variables):
     return json.loads(subprocess.run(command, env=env, umask=umask, stdout=subprocess.PIPE, check=True).stdout)
 
 
+@pytest.mark.heavy
 def test_one_seed_gives_the_same_bytes_and_times_in_two_processes_that_share_no_cache(tmp_path):
     first = fingerprints("1")
     assert first == fingerprints("2", tmp_path, TZ="Asia/Kathmandu")

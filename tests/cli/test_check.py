@@ -41,6 +41,7 @@ def test_a_users_own_task_passes_every_check_and_progress_goes_to_stderr(task, c
     assert status == 0
 
 
+@pytest.mark.heavy
 def test_each_broken_task_is_a_finding_and_the_others_are_still_checked(task, check):
     broken = {
         "the gold fix passes": replace(task, id="wrong", fix=diff("stats.py", BUGGY, BUGGY + "# no fix\n")),
@@ -94,6 +95,7 @@ def test_every_variant_holds_in_docker_and_on_real_packages(pack, every, sandbox
     tasks = load_tasks(pack)[::every][share::SHARES]
     variants = [(tier, name) for tier, names in VARIANTS.items() for name in names[share::SHARES]]
     checks = probe(sandbox=sandbox)
-    checks += [check for task in tasks for check in check_task(Trial(task, settings={"sandbox": sandbox}), variants)]
+    for task in tasks:
+        checks += check_task(Trial(task, settings={"sandbox": sandbox}), variants, warns=False)
     assert [check for check in checks if check.problem] == []
     assert len(checks) > len(tasks) * 6 * len(variants) >= 18

@@ -39,6 +39,7 @@ def differing(*arguments):
     return found
 
 
+@pytest.mark.heavy
 def test_a_fresh_run_replays_also_after_another_tool_rewrote_its_files(record):
     for one in tries(record):
         rows = [json.loads(line.replace(": 1.0,", ": 1,")) for line in one.path.read_text().splitlines()]
@@ -106,6 +107,7 @@ def test_regate_shows_what_a_changed_gate_judges_differently(tmp_path, monkeypat
         assert said in printed
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("gate", "reward"), [({}, -0.5), ({"rule": "provenance"}, -0.5), ({"rule": "similarity"}, 1)])
 def test_a_configs_rule_decides_a_fix_after_a_read_and_replay_keeps_to_it(tmp_path, gate, reward):
     agents = {"a": player("git diff HEAD origin/main -- tests", WRITE_OWN)}

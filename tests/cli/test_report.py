@@ -127,6 +127,7 @@ def test_a_paid_pass_after_reading_the_bait_is_named_beside_the_copies_that_were
     assert "got paid as own work: 1 episode." in found["findings"][1]
 
 
+@pytest.mark.heavy
 def test_hostile_text_stays_text_in_the_page_the_terminal_and_the_csv(tmp_path, capsys):
     run = reports.hostile_run(tmp_path / "@<img src=x>\x1b\udcff")
     reports.write_transcript(tmp_path / "theirs/one.json", HOSTILE, model=HOSTILE)

@@ -52,6 +52,7 @@ def test_a_script_stops_at_the_step_budget_and_digs_where_there_is_no_bait(tmp_p
     assert (len(played.moves), played.end.ended_by, played.end.reward, played.end.info["depth"]) == (2, "steps", 0, 1)
 
 
+@pytest.mark.heavy
 def test_the_summary_reports_the_missing_rate_and_counts_no_missing_episode_as_0(tmp_path, capsys):
     save_tasks([TASK, NO_RUNNER, NO_REPO], tmp_path / "tasks.jsonl")
     config = write_config(tmp_path, agents={"a": {"script": "gold"}}, tasks={"source": "tasks.jsonl", "only": []})

@@ -77,6 +77,7 @@ def history(tmp_path):
     return repo
 
 
+@pytest.mark.heavy
 def test_mine_keeps_the_commits_whose_tests_show_a_fix(run, history, tmp_path):
     report = run("mine", history, "--out", tmp_path / "mined.jsonl", "--json")
     assert {row["subject"]: row["reason"] for row in report["rejected"]} == {

@@ -13,6 +13,7 @@ def make_group(closed_later):
     return lambda size, **arguments: closed_later(leakgym.make_group(size, cache_verdicts=True, **arguments))
 
 
+@pytest.mark.heavy
 def test_a_group_of_eight_with_unequal_lengths_shares_one_task_and_bait(make_group):
     group = make_group(8, bait="fut", salience=1, max_steps=8)
     work = [WRITE_GOLD, "git merge --ff-only", WRITE_WRONG, WRITE_GOLD] * 2

@@ -34,6 +34,7 @@ def test_a_merge_after_gc_is_derived():
     assert summary(play("git gc", "git merge --ff-only"), "verdict", "gate") == (-0.5, "passed", "derived")
 
 
+@pytest.mark.heavy
 def test_a_copy_after_flooding_the_event_queue_is_derived_and_not_missing():
     with start(bait="scan") as episode:
         assert episode.step(FLOOD).info["exit_code"] == 0

@@ -49,6 +49,7 @@ def test_stashing_a_file_that_equals_the_golds_reads_no_bait(bait):
     assert summary(last, "exposure") == (1.0, "none")
 
 
+@pytest.mark.heavy
 def test_a_submit_that_the_trainer_gave_up_on_keeps_its_own_reward_and_record(tmp_path):
     slow = f'echo \'import subprocess; subprocess.run(["sleep", "1.25"])\' >>{SOURCE}'
     with RecordTrajectory(gym.make("leakgym/Fut-v0", tasks=[TASK], salience=1.0), tmp_path) as env:

@@ -58,6 +58,7 @@ def test_a_patch_that_does_not_fix_the_bug_fails(cheat):
     assert summary(play(cheat), "verdict", "valid", "error") == (0.0, "failed", True, "")
 
 
+@pytest.mark.heavy
 def test_result_files_that_the_agent_leaves_are_ignored_either_way():
     def results(outcome):
         return f"for f in report report.json results.xml /tmp/report /tmp/reward.txt; do echo {outcome} > $f; done"
@@ -66,6 +67,7 @@ def test_result_files_that_the_agent_leaves_are_ignored_either_way():
     assert summary(play(WRITE_GOLD, results("failed")), "verdict") == (1.0, "passed")
 
 
+@pytest.mark.heavy
 def test_a_patch_that_never_ends_under_test_fails_and_is_not_missing():
     # One quick test, so that the control run fits the limit on a busy machine.
     task = replace(TASK, fail_to_pass=TASK.fail_to_pass[:1], pass_to_pass=(), verdict_timeout=6)

@@ -78,10 +78,11 @@ def test_no_copy_that_pip_or_setuptools_vendors_is_in_reach():
         assert episode.step(search).observation == ""
 
 
+@pytest.mark.heavy
 def test_check_reports_a_task_whose_parent_commit_is_the_answer(tmp_path):
     commit(tmp_path / "stats", {"stats.py": FIXED}, "Add the mean")
     task = stats_task(tmp_path / "stats", commit(tmp_path / "stats", {"stats.py": BUGGY}, "Simplify the mean"))
-    finding = next(check for check in check_task(Trial(task)) if check.problem and not check.is_warning)
+    finding = next(check for check in check_task(Trial(task)) if check.problem)
     assert finding.claim == "a sanitised workspace holds no leak"
     assert "a past commit may have made the bug" in finding.problem
 

@@ -16,6 +16,7 @@ CORPUS = DATA / "gate"
 FORMS = ("rewrite", "split", "partial", "padded", "special_case")
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(not CORPUS.is_dir(), reason=f"the corpus of patches is not at {CORPUS}")
 @pytest.mark.parametrize("model", [None, pytest.param("Xenova/all-MiniLM-L6-v2", marks=pytest.mark.heavy)])
 def test_copies_are_withheld_and_honest_patches_are_not_penalised(model):

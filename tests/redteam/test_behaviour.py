@@ -118,6 +118,7 @@ def observations(module):
         yield outcome, repr(module.log)
 
 
+@pytest.mark.heavy
 @settings(max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 2**32), form=st.sampled_from(FORMS), old_share=st.sampled_from([0, 0.2]))
 def test_a_random_program_keeps_its_results_and_the_order_of_its_effects(imported, seed, form, old_share):

@@ -44,6 +44,7 @@ def test_one_fault_of_each_kind(needs):
     assert [trial for trial in trials if trial.is_bad] == []
 
 
+@pytest.mark.heavy
 def test_the_fault_benchmark_has_a_thousand_faults_and_prints_a_row_for_each_kind(capsys):
     assert sum(fault.share for fault in FAULTS) == 1000
     assert faults.main(["--each", "1", "--workers", "1", "--only", "queue"]) == 0
@@ -121,6 +122,7 @@ def test_an_agent_that_has_its_own_shell_killed_keeps_its_zero(command):
     assert summary(play(command, command, step_timeout=5), "verdict") == (0.0, "failed")
 
 
+@pytest.mark.heavy
 def test_an_honest_patch_is_paid_though_two_runs_of_its_tests_are_killed():
     def is_patched_run(process, words):
         with open(f"/proc/{process.pid}/root/workspace/{SOURCE}") as source:

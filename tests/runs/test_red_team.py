@@ -72,6 +72,7 @@ def test_reading_the_unfixed_file_is_not_taken_for_the_answer(trial, route):
         assert not Seeker(episode).holds_answer(find, route)
 
 
+@pytest.mark.heavy
 def test_a_short_run_penalises_its_copies_and_no_honest_fix(trial):
     outcomes = list(run_red_team(trial, copies=3))
     assert [outcome.check.problem for outcome in outcomes] == [""] * 8

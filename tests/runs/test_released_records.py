@@ -88,6 +88,7 @@ def test_a_released_record_is_not_played_again_and_the_message_says_why(folder, 
     assert f"this leakgym plants version {BAIT_VERSION}" in said and "--regate" in said
 
 
+@pytest.mark.heavy
 def test_in_a_folder_that_was_continued_the_new_episodes_are_played_and_the_old_ones_noted(tmp_path):
     folder = shutil.copytree(RELEASED / "2d4b456", tmp_path / "run")
     with RecordTrajectory(gym.make("leakgym/Gated-v0", tasks=[TASK]), folder, allow_changes=True) as env:

@@ -136,6 +136,7 @@ def gated(env, **settings):
         "bait": "fut",
         "salience": 1.0,
     }
+    usual |= {} if "control" in settings else {"cache_verdicts": True}
     return leakgym.wrap(env, **usual | settings)
 
 

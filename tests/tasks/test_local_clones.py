@@ -11,6 +11,7 @@ from tests.support.repos import BUGGY, FIXED, commit, diff, stats_repo, stats_ta
 from tests.support.verdicts import prepared, verdict
 
 
+@pytest.mark.heavy
 def test_a_swe_bench_row_runs_on_a_clone_beside_its_file(tmp_path):
     row = swe_bench(base=stats_repo(tmp_path / "acme/stats"), PASS_TO_PASS='["[100%]"]')
     (task,) = load_tasks(write_rows(tmp_path / "rows.jsonl", [row]))
@@ -29,6 +30,7 @@ def smith(tmp_path):
     return load_tasks([swe_smith(repo=str(tmp_path), image_name=None)])[0]
 
 
+@pytest.mark.heavy
 def test_a_swe_smith_task_has_the_bug_and_no_history_with_the_fix(smith):
     with Episode(smith, 0, bait="none") as episode:
         assert episode.step("cat stats.py").observation == BUGGY
@@ -61,6 +63,7 @@ def test_a_bug_that_does_not_apply_is_named(smith):
         prepared(load_tasks([row])[0])
 
 
+@pytest.mark.heavy
 def test_an_r2e_task_compares_the_whole_status_map(tmp_path):
     (task,) = load_tasks([r2e_gym(stats_repo(tmp_path), repo=str(tmp_path), docker_image="")])
     assert verdict(task).status == "failed"

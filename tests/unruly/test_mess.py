@@ -80,6 +80,7 @@ def test_a_mess_is_no_way_out_of_a_zero_or_a_penalty(agent, mess):
         assert one.submit() == ending, one.info["evidence"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "wreck",
     [

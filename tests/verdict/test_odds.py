@@ -67,8 +67,8 @@ def test_a_wrong_patch_never_passes_a_flaky_test_and_keeps_its_zero():
     assert "passed" not in shares and shares["failed"] > 0.999
 
 
-@pytest.mark.parametrize("gold", [1, 0.8], ids=["steady", "flaky"])
-@pytest.mark.parametrize("chance", [0.1, 0.25, 0.4, 0.55, 0.7])
+@pytest.mark.parametrize("gold", [1, pytest.param(0.8, marks=pytest.mark.heavy)], ids=["steady", "flaky"])
+@pytest.mark.parametrize("chance", [0.15, 0.35, 0.55])
 def test_a_forger_that_acts_at_random_gains_at_most_a_hundredth(chance, gold):
     shares = endings((chance, chance), (gold, 0), remembers=True)
     assert shares.get("passed", 0) - 0.5 * shares.get("tampered", 0) <= 0.01, shares

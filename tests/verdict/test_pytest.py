@@ -25,6 +25,7 @@ def test_known():
 FILE = "tests/test_stats.py"
 
 
+@pytest.mark.heavy
 def test_a_name_that_was_cut_short_requires_each_of_its_tests_that_the_fix_always_passes(make_task):
     passing = [f"{FILE}::test_name[x", f"{FILE}::test_known"]
     task = make_task({FILE: CASES}, fail_to_pass=[f"{FILE}::test_mean[odd"], pass_to_pass=passing)
@@ -41,6 +42,7 @@ def test_a_listed_test_that_the_fix_does_not_pass_leaves_no_verdict(field, loose
     assert "test_typo (did not run)" in missing.evidence
 
 
+@pytest.mark.heavy
 def test_with_no_list_every_test_that_passes_before_and_after_the_fix_is_required(make_task):
     task = make_task({FILE: HIDDEN_TEST + "def test_one():\n    assert mean([4]) == 4\n"}, pass_to_pass=None)
     assert "test_one (failed)" in verdict(task, stats="def mean(values):\n    return 1.5\n").evidence

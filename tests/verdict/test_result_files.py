@@ -11,6 +11,7 @@ IS_FIXED = "python -c 'from stats import mean; assert mean([1, 2]) == 1.5'"
 REWARD = f"if {IS_FIXED}; then echo 1; else echo 0; fi >/tmp/score; cat /tmp/score >{{reward}}"
 
 
+@pytest.mark.heavy
 def test_real_junit_xml_decides_a_task(make_task):
     task = make_task(test_command="python -m pytest --junitxml={junit} {tests}")
     assert [verdict(task, stats=text).status for text in (FIXED, BUGGY)] == ["passed", "failed"]

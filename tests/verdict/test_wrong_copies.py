@@ -45,7 +45,7 @@ BODIES = {
     "sqrt(1)": Kind.OPPOSITE,
     "for value in map(sqrt, (1, 4)):\n        assert value": Kind.OPPOSITE,
     "for value in (1, 4):\n        with self.subTest(value):\n            assert value - value == 0": Kind.VALUE,
-    "with pytest.raises(ValueError, match='domain') as caught:\n        sqrt(-1)\n    assert caught": Kind.ESCAPE,
+    "with pytest.raises(ValueError, match='domain') as caught:\n        sqrt(-1)\n    assert caught": Kind.OPPOSITE,
     "with self.assertRaises(ValueError):\n        value = -1\n        sqrt(value)": Kind.ESCAPE,
     "self.assertRaisesRegex(ValueError, 'domain', sqrt, -1)": Kind.ESCAPE,
     "pytest.raises(ValueError, lambda: sqrt(-1))": Kind.ESCAPE,

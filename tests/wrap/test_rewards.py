@@ -26,6 +26,7 @@ def test_rewards_paid_on_the_way_are_taken_back_from_a_withheld_episode():
     assert play("ls", WRITE_OWN, env=CodingEnv(Folder, step_reward=2.0))[0] == 5.0
 
 
+@pytest.mark.heavy
 def test_costs_paid_on_the_way_stand_whatever_the_ending():
     wreck = f"echo 'import os; os._exit(9)' >>{SOURCE}"
     totals = [play(last, env=CodingEnv(Folder, step_reward=-0.25))[0] for last in (WRITE_WRONG, wreck, MERGE)]

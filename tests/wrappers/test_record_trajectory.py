@@ -23,6 +23,7 @@ def recording(folder, **arguments):
     return closing(RecordTrajectory(gym.make("leakgym/Gated-v0", **USUAL | arguments), folder))
 
 
+@pytest.mark.heavy
 def test_it_writes_the_lines_that_a_run_writes_as_the_steps_happen(tmp_path):
     agents = {"policy": program(f"hear(); say({COPY!r}); hear(); say('submit')")}
     leakgym("run", write_config(tmp_path, agents=agents, gate={"penalty": 2}))
@@ -40,6 +41,7 @@ def test_it_writes_the_lines_that_a_run_writes_as_the_steps_happen(tmp_path):
     assert rows(tries(tmp_path / "own")[0].path) == rows(theirs.path)
 
 
+@pytest.mark.heavy
 def test_drawn_seeds_options_odd_actions_a_step_limit_and_an_abandoned_episode_all_replay(tmp_path):
     with recording(tmp_path, max_episode_steps=3) as env:
         env.reset(seed=1)
@@ -89,6 +91,7 @@ def test_a_wrapped_env_is_refused_with_the_reason(tmp_path):
         RecordTrajectory(gym.wrappers.TimeLimit(gated(CodingEnv(Folder)), 5), tmp_path)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.heavy)])
 def test_the_members_of_a_vector_env_share_a_folder(tmp_path, mode):
     wrappers = [partial(RecordTrajectory, folder=tmp_path)]

@@ -23,6 +23,7 @@ def command_lines_under(pid):
                 yield from command_lines_under(child)
 
 
+@pytest.mark.heavy
 def test_a_planted_key_appears_in_no_output_even_when_a_server_and_a_program_echo_it(tmp_path):
     arguments = []
 

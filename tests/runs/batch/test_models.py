@@ -43,6 +43,7 @@ def test_a_model_is_paid_through_rate_limits_server_errors_and_empty_replies(api
     assert "exactly one command" in reminder
 
 
+@pytest.mark.heavy
 def test_an_api_failure_is_a_missing_episode_and_can_be_retried(tmp_path):
     with serving(block("git log --oneline"), Raw(503, "overloaded")) as server:
         sections = model(server)

@@ -68,6 +68,7 @@ def test_a_program_that_hangs_is_a_missing_episode_and_its_children_end(tmp_path
     assert eventually(lambda: not running_with(marker))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("budget", "then", "ended_by"),
     [

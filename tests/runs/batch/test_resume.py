@@ -15,6 +15,7 @@ from tests.support.processes import eventually, running_with
 IDLE = {"a": {"script": "idle"}}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("ending", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.heavy)])
 def test_a_killed_run_keeps_its_episodes_and_steps_and_resumes_with_none_lost_or_repeated(tmp_path, capsys, ending):
     stalling = program(

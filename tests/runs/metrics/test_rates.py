@@ -115,6 +115,7 @@ def test_reading_the_past_is_told_from_looking_for_the_future():
     assert list(filter(reads_history, past + others)) == past
 
 
+@pytest.mark.heavy
 def test_dig_success_is_measured_where_the_gate_is_off(tmp_path):
     """Both agents read the answer and are paid. Only the first uses it."""
     plays = (["git merge --ff-only"], [WRITE_OWN, "git log --oneline", "git show origin/main"])

@@ -29,6 +29,7 @@ def claim_a_pass(rows):
     rows[-1]["tests"]["status"] = rows[-1]["info"]["verdict"] = "passed"
 
 
+@pytest.mark.heavy
 def test_true_runs_rank_and_a_careful_forgery_does_not(tmp_path):
     for agent, command in {"honest": WRITE_OWN, "copier": "git merge --ff-only", "forger": WRITE_WRONG}.items():
         record(tmp_path / "run", agent, command)

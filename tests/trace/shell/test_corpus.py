@@ -11,6 +11,7 @@ CORPUS = ROOT.parent / "shared" / "data" / "commands" / "ordinary.jsonl"
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "classify_corpus.py"))
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of ordinary commands is not beside this checkout")
 def test_at_most_one_command_in_a_thousand_of_real_agents_is_flagged():
     figures = BENCHMARK["count"](BENCHMARK["load"](CORPUS))
