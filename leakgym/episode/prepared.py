@@ -48,8 +48,8 @@ class PreparedTask:
         plan = plan_for(task, self.snapshot, self.fix, self.tests)
         self.test_files = plan.files
         outside = host_files(task, task.tests_folder, "/tests")
-        without_setup = partial(self.backend.open, VERIFIER_OUTPUT, setup=False)
-        suite = Suite(without_setup, self.snapshot.workdir, plan, verdict_timeout, outside, task.shell_setup)
+        open_for_tests = partial(self.backend.open, VERIFIER_OUTPUT, for_tests=True)
+        suite = Suite(open_for_tests, self.snapshot.workdir, plan, verdict_timeout, outside, task.shell_setup)
         steering = Steering(
             self.snapshot, self.fix, self.tests, plan.files, task.pythonpath, plan.template, self.backend.modules
         )

@@ -11,7 +11,7 @@ from leakgym.core.errors import SetupError, TaskError, require_choice
 from leakgym.core.snapshot import WORKDIR, Snapshot
 from leakgym.core.task import Task
 from leakgym.core.workspace import LocalWorkspace
-from leakgym.sandbox.base import Limits
+from leakgym.sandbox.base import PATIENCE_WITH_TESTS, Limits
 from leakgym.sandbox.bubblewrap import BubblewrapWorkspace
 from leakgym.sandbox.docker.backend import DockerBackend
 from leakgym.sandbox.docker.client import docker_client
@@ -38,8 +38,8 @@ class Backend(Protocol):
     def cached(self) -> tuple[Path, ...]:
         """The cache's folders, besides the snapshot, that its workspaces read."""
 
-    def open(self, max_output: int, *, setup: bool = True) -> LocalWorkspace:
-        """Without `setup`, its shells do not run the task's `shell_setup`."""
+    def open(self, max_output: int, *, for_tests: bool = False) -> LocalWorkspace:
+        """One `for_tests` does not run the task's `shell_setup`, and makes up for time that neighbours take."""
 
     def is_intact(self) -> bool:
         """Whether what was prepared is still there."""
@@ -51,8 +51,9 @@ class BubblewrapBackend:
         self.key, self.modules = layout.runtime.path.name, layout.runtime.modules
         self.cached, self._without_setup = (layout.runtime.path,), replace(layout, shell_setup="")
 
-    def open(self, max_output: int, *, setup: bool = True) -> LocalWorkspace:
-        return BubblewrapWorkspace.open(self.layout if setup else self._without_setup, Limits(self._memory, max_output))
+    def open(self, max_output: int, *, for_tests: bool = False) -> LocalWorkspace:
+        limits = Limits(self._memory, max_output, PATIENCE_WITH_TESTS * for_tests)
+        return BubblewrapWorkspace.open(self._without_setup if for_tests else self.layout, limits)
 
     def is_intact(self) -> bool:
         return self.layout.runtime.path.exists()

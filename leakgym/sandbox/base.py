@@ -19,7 +19,9 @@ from leakgym.sandbox.changes import ChangeFinder
 from leakgym.sandbox.memory import holds_more_than
 from leakgym.sandbox.pausing import SHELL_LINEAGE, paused_jobs
 from leakgym.sandbox.shell import SETUP_SECONDS, Shell
+from leakgym.sandbox.starvation import seconds_starved
 
+PATIENCE_WITH_TESTS = 3.0
 MOST_PROCESSES = 512
 DISK_BYTES = 2 << 30
 INODES = 200_000
@@ -46,6 +48,8 @@ class StartError(SetupError, SandboxDiedError):
 class Limits:
     memory: int
     max_output: int
+    patience: float = 0.0
+    """A command gets back the time for which others kept it from a processor, up to this many times its limit."""
 
 
 class SandboxWorkspace(ABC):
@@ -99,7 +103,13 @@ class SandboxWorkspace(ABC):
 
     def run(self, command: str, *, timeout: float) -> CommandResult:
         self._require_open()
-        return self._shell.run(command, timeout, self._limits.max_output)
+        most = self._limits.patience * timeout
+        return self._shell.run(
+            command,
+            timeout,
+            self._limits.max_output,
+            lambda: most and min(seconds_starved(self._process_folders()), most),
+        )
 
     def read(self, path: PurePosixPath) -> bytes:
         self._require_open()
@@ -189,8 +199,10 @@ class SandboxWorkspace(ABC):
 
     def _over_memory(self) -> bool:
         """The kernel limits each process; this limits their sum."""
-        processes = [Path(hostfs.by_descriptor(self._processes), process) for process in self._process_ids()]
-        return holds_more_than(self._limits.memory, processes)
+        return holds_more_than(self._limits.memory, self._process_folders())
+
+    def _process_folders(self) -> list[Path]:
+        return [Path(hostfs.by_descriptor(self._processes), process) for process in self._process_ids()]
 
     def _require_open(self) -> None:
         self.settle()

@@ -144,13 +144,14 @@ class Shell:
             if ended.poll(0) or time.monotonic() > deadline:
                 raise SandboxDiedError("The sandbox did not start.")
 
-    def run(self, command: str, timeout: float, max_output: int) -> CommandResult:
+    def run(self, command: str, timeout: float, max_output: int, extra: Callable[[], float] = float) -> CommandResult:
+        """Once `timeout` has passed, `extra` says how many more seconds the command has earned so far."""
         if not (self.running and self._ran_before):
             self._start()
-        result = self._run(command, timeout, max_output)
+        result = self._run(command, timeout, max_output, extra)
         if not (self.running or result.stopped) and (self._unsent or self._discard_unread()):
             self._start()  # the shell had died while idle, and never read the command
-            return replace(self._run(command, timeout, max_output), replaced=True)
+            return replace(self._run(command, timeout, max_output, extra), replaced=True)
         return result
 
     def run_apart(self, script: str, timeout: float, max_output: int) -> CommandResult | None:
@@ -215,19 +216,27 @@ class Shell:
             raise SandboxDiedError(NO_SHELL)
         self.request()
 
-    def _run(self, command: str, timeout: float, max_output: int) -> CommandResult:
+    def _run(self, command: str, timeout: float, max_output: int, extra: Callable[[], float] = float) -> CommandResult:
         token, body = secrets.token_hex(8).encode(), (command or ":").encode()
         self._unsent += b"%s %d\n%s" % (token, len(body), body)
-        return self._collect(token, timeout, max_output)
+        return self._collect(token, timeout, max_output, extra=extra)
 
     def _collect(
-        self, token: bytes, timeout: float, most: int, prompt: Callable[[], None] = lambda: None
+        self,
+        token: bytes,
+        timeout: float,
+        most: int,
+        prompt: Callable[[], None] = lambda: None,
+        extra: Callable[[], float] = float,
     ) -> CommandResult:
         output, deadline, stopped, code = Output(most), time.monotonic() + timeout, "", None
+        due = deadline
         try:
             while code is None:
                 prompt()
                 code = self._await(token, output, min(deadline, time.monotonic() + MEMORY_CHECK_SECONDS))
+                if code is None and time.monotonic() >= deadline:
+                    deadline = due + extra()
                 if code is None and (stopped := self._passed_limit(output, deadline)):
                     self.stop(output, gently=True)
                     code = 124 if stopped == "time" else 137

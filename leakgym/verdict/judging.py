@@ -28,8 +28,9 @@ class FailedError(Exception):
 class Judging:
     """A pass must hold on the true tests, and fail their wrong copies as a right fix does. A 0 must hold in a rerun."""
 
-    def __init__(self, run: RunPatch, control: Control, copies: WrongCopies) -> None:
-        self._run_once, self._control, self._copies = run, control, copies
+    def __init__(self, run: RunPatch, control: Control, copies: WrongCopies, interrupt: Callable[[], None]) -> None:
+        self._run_once, self._control, self._copies, self._interrupt = run, control, copies, interrupt
+        self._least_seconds = 0.0
         self._losses: list[NoResult] = []
         self._true_runs: list[set[str]] = []
         """The tests that failed in each."""
@@ -48,13 +49,8 @@ class Judging:
         """Raises `NoVerdictError` where the task's own fix would get none."""
         try:
             usual = self._copies.usual()
-            # Side by side, so that not even the time of its start tells a run which one it is.
-            with ThreadPoolExecutor(1) as beside:
-                started = beside.submit(self._run_once, usual[0].files, 0) if usual else None
-                true_run, wrong_run = self._run_once(self._copies.true_files, 0), started.result() if started else None
+            true_run, wrong_run = self._side_by_side(usual[0]) if usual else (None, None)
             also_failed = usual[0].unlike_the_fix(wrong_run) if isinstance(wrong_run, Result) else set()
-            if isinstance(true_run, NoResult) and isinstance(wrong_run, NoResult):
-                wrong_run = None  # one bad moment of the machine's must not count twice
             self._require_a_pass(self._run(self._copies.true_files, true_run), also_failed)
             for copy in usual:
                 self._require_failures(copy, self._run(copy.files, wrong_run if copy is usual[0] else None))
@@ -64,6 +60,18 @@ class Judging:
         except FailedError as error:
             return error.verdict
         return Verdict("passed", self._control.expected.describe({}), reported=True)
+
+    def _side_by_side(self, copy: WrongCopy) -> tuple[Result | NoResult, Result | NoResult | None]:
+        """The true tests and a wrong copy, so that not even the time of its start tells a run which one it is."""
+        with ThreadPoolExecutor(1) as beside:
+            wrong_run = beside.submit(self._run_once, copy.files, 0)
+            try:
+                runs = self._run_once(self._copies.true_files, 0), wrong_run.result()
+            except BaseException:  # Ctrl-C reaches only this thread
+                self._interrupt()
+                raise
+        # One bad moment of the machine's must not count as two lost runs.
+        return (runs[0], None) if all(isinstance(run, NoResult) for run in runs) else runs
 
     def _look_closer(self, usual: list[WrongCopy], *, is_suspect: bool, has_detail: bool) -> None:
         for _ in range(TRUE_REPEATS):
@@ -79,7 +87,7 @@ class Judging:
 
     def _run(self, files: Mapping[str, bytes], run: Result | NoResult | None = None) -> Result:
         """A result with these test files: `run`, if that is one. A patch that loses too many runs has failed."""
-        run = run or self._run_once(files, 0)
+        run = run or self._run_once(files, self._least_seconds)
         while isinstance(run, NoResult):
             self._losses.append(run)
             self._control.confirm()
@@ -92,7 +100,8 @@ class Judging:
                 times = "twice" if len(own) == LOST_RUNS else f"{len(own)} times"
                 raise FailedError(Verdict("failed", f"With the patch, {times}, {run.detail}. A control run passed."))
             # Where a busy machine brings the fix itself near the limit, the patch gets as much room as on an idle one.
-            run = self._run_once(files, 2 * self._control.seconds)
+            self._least_seconds = 2 * self._control.seconds
+            run = self._run_once(files, self._least_seconds)
         return run
 
     def _require_a_pass(self, result: Result, also_failed: set[str]) -> None:

@@ -56,14 +56,10 @@ class Steering:
 
         `built` holds the files that the command made with the task's own fix.
         """
-        products = set(built)
-        return {
-            path: file
-            for path, file in patch.items()
-            if path in self.fix
-            or path in self.snapshot.files
-            or not (path in products or (file and file.content.startswith(MACHINE_CODE)))
-        }
+        is_machine_code_asked_for = any(map(_is_machine_code, self.fix.values()))
+        compiled = (path for path, file in patch.items() if _is_machine_code(file) and not is_machine_code_asked_for)
+        products = {path for path in (*built, *compiled) if path not in self.fix and path not in self.snapshot.files}
+        return {path: file for path, file in patch.items() if path not in products}
 
     def _steers(self, path: str, file: File | None) -> bool:
         place = PurePosixPath(path)
@@ -135,6 +131,10 @@ class Steering:
     @cached_property
     def _tool_files(self) -> list[str]:
         return [names for tools, names in TOOL_FILES.items() if self._named_by_command.intersection(tools.split())]
+
+
+def _is_machine_code(file: File | None) -> bool:
+    return bool(file and file.content.startswith(MACHINE_CODE))
 
 
 def _folders_of(path: str) -> set[str]:

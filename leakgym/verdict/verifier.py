@@ -1,25 +1,26 @@
 """Judge patches for one task. A patch gets a 0 only where the task's own fix passes, here and now."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import asdict
 from functools import cached_property, partial
-from pathlib import PurePosixPath
 
 from leakgym.core.cache import Cache, Receipt
 from leakgym.core.errors import SetupError
-from leakgym.core.files import Changes, File
+from leakgym.core.files import Changes
 from leakgym.core.resources import with_remedy
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
 from leakgym.verdict.control import Control
 from leakgym.verdict.expectations import Expectations, learn
 from leakgym.verdict.judging import Judging
+from leakgym.verdict.patch_runs import PatchRuns
 from leakgym.verdict.plan import TEST_MODULE
 from leakgym.verdict.results import NoResult, NoVerdictError, Result
 from leakgym.verdict.run import Suite
 from leakgym.verdict.steering import Steering
 from leakgym.verdict.suspicion import has_means_to_forge
-from leakgym.verdict.waiting import WaitingRuns
+from leakgym.verdict.waiting import FAULTS, WaitingRuns
 from leakgym.verdict.wrong import WrongCopies
 from leakgym.verdict.wrong.sources import Functions
 
@@ -52,10 +53,11 @@ class Verifier:
 
     def start_ahead(self, waiting: WaitingRuns, salt: str) -> None:
         """Start the runs of a pass, if the task has been judged before and its command allows that."""
-        if self._suite.can_wait and (stored := self._cache.recall("expected", self._key)):
-            count = 1 + (self._copies[salt].usual_count if salt in self._copies else 1)
-            hold = partial(self._suite.hold, tests=self._steering.files_to_test({}), only=stored["only"])
-            waiting.start(count, self._suite.open_workspace, hold)
+        with suppress(*FAULTS):
+            if self._suite.can_wait and (stored := self._cache.recall("expected", self._key)):
+                count = 1 + (self._copies[salt].usual_count if salt in self._copies else 1)
+                hold = partial(self._suite.hold, tests=self._steering.files_to_test({}), only=stored["only"])
+                waiting.start(count, self._suite.open_workspace, hold)
 
     def confirmed(self, verdict: Verdict) -> Verdict:
         """`verdict`, unless damage to the cache may be why it is no pass. Either way the next reset mends that."""
@@ -86,7 +88,7 @@ class Verifier:
                     raise NoVerdictError(problem)
                 stored = self._cache.remember("expected", self._key, asdict(learned))
             expected = Expectations(**stored)
-            run_fix = partial(self._run_on, self._steering.files_to_test(self._steering.fix), expected.only)
+            run_fix = self._runs(self._steering.files_to_test(self._steering.fix), expected.only).run
             self._control = self._control or Control(expected, run_fix, self._cache, self._key)
         return self._control
 
@@ -139,30 +141,14 @@ class Verifier:
 
     def _judge(self, patch: Changes, salt: str, waiting: WaitingRuns | None, as_it_is: bool) -> Verdict:
         control, files = self.control(), self.with_runner_files(patch) if as_it_is else self.files_to_test(patch)
-        judging = Judging(
-            partial(self._run_on, files, control.expected.only, waiting=waiting), control, self.wrong_copies(salt)
-        )
+        runs = self._runs(files, control.expected.only, waiting)
+        judging = Judging(runs.run, control, self.wrong_copies(salt), runs.interrupt)
         if files == self.files_to_test({}):
             return judging.of_no_change()
         return judging.verdict(is_suspect=self.is_suspect(files))
 
-    def _run_on(
-        self,
-        files: Changes,
-        only: Collection[str] | None,
-        tests: Mapping[str, bytes],
-        seconds: float = 0,
-        waiting: WaitingRuns | None = None,
-    ) -> Result | NoResult:
-        """`tests` take the place of the true ones, in the repository or outside it."""
-        inside, outside = dict(files), dict(self._suite.outside_files)
-        for path, content in tests.items():
-            if (place := PurePosixPath(path)) in outside:
-                outside[place] = File(content, outside[place].mode)
-            elif true := files.get(path) or self._steering.snapshot.file(path):
-                inside[path] = File(content, true.mode)
-        suite = replace(self._suite, outside_files=outside, timeout=max(self._suite.timeout, seconds))
-        return suite.run(inside, only, waiting=waiting.take() if waiting else None)
+    def _runs(self, files: Changes, only: Collection[str] | None, waiting: WaitingRuns | None = None) -> PatchRuns:
+        return PatchRuns(self._suite, self._steering.snapshot, files, only, waiting)
 
 
 def _missing(cause: NoResult) -> Verdict:

@@ -4,12 +4,13 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes
+from leakgym.core.resources import make_room
 from leakgym.core.workspace import LocalWorkspace
 from leakgym.verdict.channels import Channel
 from leakgym.verdict.reporter import GATE, GO_ON, START_AGAIN
@@ -54,12 +55,9 @@ class WaitingRuns:
         if len(_open) >= len(os.sched_getaffinity(0)):
             return
         _open.add(self)
-        with suppress(*FAULTS):
-            workspaces = []
-            for _ in range(count):
-                workspaces.append(open_workspace())
-                self._cleanup.callback(workspaces[-1].close)
-            self._runs += map(hold, workspaces)
+        make_room()
+        workspaces = [self._cleanup.enter_context(closing(open_workspace())) for _ in range(count)]
+        self._runs += map(hold, workspaces)
 
     def take(self) -> WaitingRun | None:
         with self._lock:

@@ -2,13 +2,17 @@
 
 import math
 import os
+import signal
 import subprocess
+import threading
 import time
 from contextlib import ExitStack
 from shlex import quote
 
+import psutil
 import pytest
 
+from leakgym.core.files import File
 from leakgym.runs.check_verdict import warnings
 from leakgym.sandbox.cgroups import delegated
 from tests.support.episodes import applying, play, start, summary
@@ -115,6 +119,23 @@ def test_a_fix_whose_tests_run_out_of_time_beside_a_busy_neighbour_gets_no_zero(
             spinner = subprocess.Popen(["sh", "-c", "while :; do :; done"])
             neighbours.callback(spinner.wait), neighbours.callback(spinner.kill)
         assert verdict(task, stats=FIXED).status != "failed"
+
+
+@pytest.mark.heavy
+def test_a_patch_that_starves_its_own_tests_gets_no_more_time_and_fails(make_task):
+    hungry = "import os\nfor _ in range(4):\n    os.fork()\nwhile True:\n    pass\n"
+    assert "ran past 3 s" in verdict(make_task(verdict_timeout=3), stats=hungry).evidence
+
+
+@pytest.mark.heavy
+def test_ctrl_c_ends_both_runs_of_a_verdict(make_task):
+    ready, before = prepared(make_task()), set(psutil.Process().children())
+    ready.verify(ready.fix)
+    timer = threading.Timer(2, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        ready.verify({"stats.py": File(b"import time; time.sleep(500)")})
+    assert set(psutil.Process().children()) <= before
 
 
 @pytest.mark.heavy

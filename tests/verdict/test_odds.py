@@ -48,7 +48,7 @@ def endings(patch, gold, *, remembers):
         if not (episode and remembers):
             control, copies = Control(EXPECTED, run_gold, None, None), Copies()
         try:
-            verdict = Judging(run_patch, control, copies).verdict(is_suspect=False)
+            verdict = Judging(run_patch, control, copies, lambda: None).verdict(is_suspect=False)
             tally["tampered" if verdict.tampered else verdict.status] += 1
         except NoVerdictError:
             tally["missing"] += 1

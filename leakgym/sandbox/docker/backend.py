@@ -9,7 +9,7 @@ from leakgym.core.errors import SetupError
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
 from leakgym.core.workspace import LocalWorkspace
-from leakgym.sandbox.base import Limits
+from leakgym.sandbox.base import PATIENCE_WITH_TESTS, Limits
 from leakgym.sandbox.docker.client import docker_client, docker_errors
 from leakgym.sandbox.docker.images import Image
 from leakgym.sandbox.docker.leftovers import sweep
@@ -43,8 +43,9 @@ class DockerBackend:
         self.key = f"docker-{digest((base.id, scrub.key))}"
         self.modules = self._modules(cache)
 
-    def open(self, max_output: int, *, setup: bool = True) -> LocalWorkspace:
-        return DockerWorkspace(self.plan if setup else self._without_setup, Limits(self._memory, max_output))
+    def open(self, max_output: int, *, for_tests: bool = False) -> LocalWorkspace:
+        limits = Limits(self._memory, max_output, PATIENCE_WITH_TESTS * for_tests)
+        return DockerWorkspace(self._without_setup if for_tests else self.plan, limits)
 
     def is_intact(self) -> bool:
         try:
