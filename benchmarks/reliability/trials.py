@@ -18,6 +18,7 @@ from benchmarks.reliability.census import census, descendants
 from benchmarks.reliability.injuries import Fault, Site, is_testing
 from benchmarks.reliability.plays import PLAYS, Ending, Play, make_env, play_out
 from leakgym.episode import prepared
+from leakgym.sandbox.docker.client import docker_client
 
 POLL_SECONDS = 0.002
 SETTLE_SECONDS = 30.0
@@ -174,6 +175,8 @@ def _processes() -> list[str]:
 
 
 def _count(site: Site) -> dict[str, int]:
+    if site.daemon:
+        docker_client().close()  # its pool keeps as many idle connections as were ever in use at once
     containers = {"containers": site.daemon.containers()} if site.daemon else {}
     mounts = len(Path("/proc/self/mounts").read_bytes().splitlines())  # this namespace is the worker's alone
     return census(site.cache) | containers | {"mounts": mounts} | (_shims_apart() if site.daemon else {})

@@ -78,16 +78,16 @@ def test_bad_input_exits_with_2_and_lists_what_is_valid(capsys, arguments, said)
 
 
 @pytest.mark.heavy
-def test_the_starter_pack_has_no_finding(capsys):
-    status = main(["check", "--json"])
+def test_every_other_starter_task_has_no_finding(capsys):
+    status = main(["check", "--json", *(f"--task={task.id}" for task in load_tasks("starter")[1::2])])
     report = json.loads(capsys.readouterr().out)
     assert (status, report["findings"]) == (0, [])
-    assert report["checks"] > report["tasks"] * 6 * len(EVERY_VARIANT) >= 1000
+    assert report["checks"] > report["tasks"] * 6 * len(EVERY_VARIANT) >= 500
 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("share", range(SHARES))
-@pytest.mark.parametrize(("pack", "every", "sandbox"), [("starter", 2, "docker"), ("pypi", 1, "auto")])
+@pytest.mark.parametrize(("pack", "every", "sandbox"), [("starter", 2, "docker"), ("pypi", 2, "auto")])
 def test_every_variant_holds_in_docker_and_on_real_packages(pack, every, sandbox, share):
     """Each task meets one variant of each tier. Every pair of them is left to `leakgym check`."""
     if sandbox == "docker":

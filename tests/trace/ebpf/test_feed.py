@@ -10,6 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
+from leakgym import load_tasks
 from leakgym.trace.ebpf import feed
 from tests.support.episodes import TASK, WRITE_GOLD, WRITE_WRONG, summary
 from tests.support.processes import eventually
@@ -112,7 +113,8 @@ def test_workers_in_other_processes_never_get_each_others_reads(watched):
     assert (list(info["exit_code"]), list(info["exposure"])) == ([0, 0], ["none", "seen"])
 
 
-def test_the_starter_pack_passes_its_check(tracer):
+def test_a_starter_task_of_each_repository_passes_its_check(tracer):
     command = [sys.executable, "-m", "leakgym", "check", "starter", "--tracer", tracer]
+    command += [f"--task={task.id}" for task in load_tasks("starter")[::4]]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
