@@ -75,13 +75,17 @@ class OwnSite:
         self, command: str, step: BroadStep, seconds: float, sweep: Sweep, collect: Callable[[], None]
     ) -> CommandResult | None:
         """Run a broad step where the agent's functions, hooks and jobs cannot act. None if it cannot run so."""
+        result, was_refused = None, False
         for _ in range(APART_TRIES):
             with self.workspace.paused() as is_undisturbed:
                 collect()  # what was opened until now is no doing of this step
                 check = self.workspace.run_apart(check_script(step, self._repository), timeout=seconds)
                 sweep(BroadStep(runs_git=True), "", is_undisturbed)
                 if check and check.exit_code:
-                    return None
+                    if was_refused:
+                        return None
+                    was_refused = True  # a check that dies with the shell looks like a refusal
+                    continue
                 result = check and self.workspace.run_apart(command_script(command), timeout=seconds)
                 is_cut = step.is_cut or bool(result and (result.is_cut or result.stopped))
                 sweep(replace(step, is_cut=is_cut), result.output if result else "", is_undisturbed)
