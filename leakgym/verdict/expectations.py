@@ -79,7 +79,7 @@ def learn(task: Task, runner: str, fix: Changes, run: Run) -> Expectations:
     listed = [*task.fail_to_pass, *(task.pass_to_pass or ()), *task.must_fail]
     can_select = runner == "pytest" and task.pass_to_pass is not None and any("::" in test for test in listed)
     only = _selection(listed, task.fail_to_pass) if can_select else None
-    fixed, before = _required(run(fix, only)), _without_the_fix(run, only)
+    fixed, before = _required(run(fix, only)), _without_the_fix(task, run, only)
     expected, mended = _expected(task, runner, fixed, before)
 
     # One unlucky run must neither drop a test for good nor sink the task.
@@ -90,7 +90,7 @@ def learn(task: Task, runner: str, fix: Changes, run: Run) -> Expectations:
             task.pass_to_pass is None
             and (set(steady_passes(fixed)) - expected.outcomes.keys()) & before.outcomes.keys()
         ):
-            before = _with_passes_of(_without_the_fix(run, only), before, apart_from=mended)
+            before = _with_passes_of(_without_the_fix(task, run, only), before, apart_from=mended)
         expected, mended = _expected(task, runner, fixed, before)
     if runner != "reward" and not expected.problems(fixed) and any(name not in fixed.outcomes for name in listed):
         # A name that a list only hints at can differ from run to run, and then no patch could pass it.
@@ -161,10 +161,12 @@ def _required(run: Result | NoResult) -> Result:
     return run
 
 
-def _without_the_fix(run: Run, only: Collection[str] | None) -> Result:
+def _without_the_fix(task: Task, run: Run, only: Collection[str] | None) -> Result:
     """Empty where the bug itself hangs or crashes the tests, which takes two runs to believe."""
     if isinstance(result := run({}, only), NoResult):
         result = run({}, only)
+    if task.pass_to_pass is None:  # only this run can say which tests must go on passing
+        return _required(result)
     return Result({}) if isinstance(result, NoResult) and result.kind != "sandbox" else _required(result)
 
 

@@ -75,3 +75,8 @@ def test_an_honest_fix_may_change_a_source_file_whose_doctests_are_required(tmp_
         test_command="pytest --doctest-modules {tests}",
     )
     assert verdict(task, helper=helper.replace("//", "/")).evidence == "All 2 required tests passed."
+
+
+def test_with_no_list_a_base_that_gives_no_result_leaves_no_verdict(make_task):
+    tests = f"import os, stats\nif stats.mean([1, 2]) == 1:\n    os._exit(3)\n{HIDDEN_TEST}"
+    assert verdict(make_task({FILE: tests}, pass_to_pass=None), stats=FIXED).kind == "no_result"
