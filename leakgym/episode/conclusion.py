@@ -69,7 +69,8 @@ class Conclusion:
         exposure = replace(after, lost=before.lost) if site.conduct.is_acting else before
         ending = self._ending(tests, exposure)
         is_paid = tests.status == "passed" or (tests.status == "failed" and reported.is_credited)
-        is_decided = ending.prior and (ending.prior.status == "passed" or self._settings.prices.rule == "provenance")
+        prior, rule = ending.prior, self._settings.prices.rule
+        is_decided = tests.tampered or (prior and (prior.status == "passed" or rule == "provenance"))
         is_doubtful = after.level == "seen" or (after.lost and check.can_verify)
         if is_paid and is_doubtful and not is_decided and not check.explains(reported, observer.patch):
             own = check.verify(observer.patch)

@@ -60,9 +60,10 @@ def wrappers(commands, bait, _):
 def reviewed(review):
     def face(commands, bait, folder):
         through(env := RecordTrajectory(gym.make("leakgym/Gated-v0", **OWN, **bait), folder), commands)
-        [found] = (review(Reviewer(env.records), trajectory) for trajectory in env.records.trajectories())
+        [trajectory] = env.records.trajectories()
+        found = review(Reviewer(env.records), trajectory)
         assert found.differences == []
-        return found.reward, vars(found)
+        return found.reward, trajectory.end.info | vars(found)
 
     return face
 

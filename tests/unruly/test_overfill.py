@@ -102,7 +102,9 @@ def test_a_kill_from_outside_is_missing_even_after_the_agent_ran_out_of_memory(a
 def test_an_end_under_a_limit_that_containers_share_is_missing(shared_limit, agent):
     one = agent(on_missing="nan")
     shared_limit.write_text(str(200 << 20))  # half of the container's own
-    (reward, verdict, _), _, _ = ending(one, OVERFILL)
+    # The kernel may take the agent's process in place of the container, and then the episode goes on.
+    endings = (ending(one, OVERFILL)[0] for _ in range(10))
+    reward, verdict, _ = next(outcome for outcome in endings if outcome[1] != "pending")
     assert math.isnan(reward) and verdict == "missing"
 
 
