@@ -36,6 +36,15 @@ class Snapshot:
     """Where it lies in a sandbox. An image decides this for itself."""
     mend: Callable[[], object] | None = None
     """Builds `path` again if it is damaged."""
+    built_tree: Path | None = None
+    """The same files, with what the task's `install` made of them."""
+    products: frozenset[str] = frozenset()
+    """The files and folders that `install` added. They are no part of a patch."""
+
+    @property
+    def checkout(self) -> Path:
+        """What a sandbox starts from."""
+        return self.built_tree or self.path
 
     @cached_property
     def files(self) -> dict[str, Entry]:

@@ -54,6 +54,14 @@ class Task:
     solution_folder: str = ""
     """A folder on the host that `solve_command`, and nothing else, has as /solution."""
     solve_command: str = ""
+    python: str = ""
+    """The version of the interpreter, such as "3.9". By default it is the one that runs leakgym."""
+    install: str = ""
+    """Shell text that builds and installs the project, such as `pip install -e .`."""
+    as_of: str = ""
+    """The date, as YYYY-MM-DD, after which no release of a dependency is used."""
+    edits: str = field(default="", repr=False)
+    """A `bug` that quotes none of the project's code. It and the fix are made from it when the task is first used."""
 
     def __post_init__(self) -> None:
         # Tasks key caches, so lists given by a caller become tuples.

@@ -22,7 +22,7 @@ OTHER_ARGUMENTS = ("tasks", *BAIT_ARGUMENTS, *GATE_ARGUMENTS, "on_missing")
 RULES = ("provenance", "similarity")
 ON_MISSING = ("raise", "nan")
 RESET_OPTIONS = ("task", "bait", "salience")
-DEFAULTS = {"max_steps": 50, "step_timeout": 60.0, "verdict_timeout": 600.0, "memory": 4 << 30}
+DEFAULTS = {"max_steps": 250, "step_timeout": 60.0, "verdict_timeout": 600.0, "memory": 4 << 30}
 LEAST_OUTPUT = 100
 
 

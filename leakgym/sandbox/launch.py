@@ -98,7 +98,7 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
             arguments += ["--seccomp", holding(program)]
         arguments += ["--remount-ro", "/jail", "--remount-ro", "/jail/dev"]
         if privileged:
-            _hand_over(layout.snapshot.path)
+            _hand_over(layout.snapshot.checkout)
             os.fchown(output[1], AGENT_UID, AGENT_UID)  # so that /dev/stdout can be opened
         else:
             arguments += ["--unshare-user", "--uid", "0", "--gid", "0"]

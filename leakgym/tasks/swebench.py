@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from leakgym.core.task import Task
+from leakgym.tasks.recipes import recipe_for
 from leakgym.tasks.rows import Row
 
 # The two sets have the same columns and no repository in common.
@@ -48,6 +49,8 @@ def task_from_row(row: Row, folder: Path) -> Task:
     failing, passing = row.failing_tests(), row.texts("PASS_TO_PASS", [])
     options, clone = row.options(), row.local_repo(folder)
     named = options.get("image") or row.text("image_name", "") or row.text("docker_image", "")
+    if named in ("", image_name(identity, repo)) and not options.keys() & {"requires", "install"}:
+        options = recipe_for(repo, str(row.fields.get("version") or "")) | options
     if named or not clone:
         options = IN_TESTBED | options | {"image": named or image_name(identity, repo)}
     if "test_command" not in options:

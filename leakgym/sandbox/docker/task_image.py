@@ -79,7 +79,7 @@ def task_image(base: Image, snapshot: Snapshot, scrub: Scrub, cache: Cache) -> T
             labels = {LABEL: "", SIZES: json.dumps(sizes)}
             container.commit(*tag.split(":"), conf={"Labels": labels})
 
-    key = (base.id, snapshot.commit, snapshot.path.parent.name, workdir, places, owner, scrub.key, scripts)
+    key = (base.id, snapshot.commit, snapshot.checkout.parent.name, workdir, places, owner, scrub.key, scripts)
     return TaskImage(cached_image("task", key, cache, build), owner)
 
 
@@ -94,7 +94,7 @@ def _pack(file: IO[bytes], snapshot: Snapshot, leaks: Collection[str], init: str
         "init.sh": init,
     }
     with tarfile.open(fileobj=file, mode="w") as archive:
-        archive.add(snapshot.path, f"{PRIVATE}/snapshot", filter=as_root)
+        archive.add(snapshot.checkout, f"{PRIVATE}/snapshot", filter=as_root)
         for name, text in texts.items():
             content, member = os.fsencode(text), tarfile.TarInfo(f"{PRIVATE[1:]}/{name}")
             member.size = len(content)
