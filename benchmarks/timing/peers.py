@@ -14,9 +14,9 @@ from pathlib import Path
 
 from leakgym import SetupError
 from leakgym.core.cache import Cache
+from leakgym.sandbox.building import RuntimeSpec, build_runtime
 from leakgym.sandbox.docker.client import docker_client
 from leakgym.sandbox.docker.tools_image import tools_image
-from leakgym.sandbox.runtime import build_runtime
 
 Shell = Callable[[str], int]
 """Runs a command in the repository, and returns its exit code."""
@@ -74,7 +74,7 @@ def image() -> str:
     """Common tools, git and Python with pytest, imported from this machine."""
     docker_client()
     cache = Cache.open()
-    return tools_image(build_runtime([], [], cache), cache).id
+    return tools_image(build_runtime(RuntimeSpec(), cache), cache).id
 
 
 def docker_run(*options: str, command: tuple[str, ...] = ("true",)) -> str:

@@ -16,7 +16,7 @@ from leakgym import Task
 from leakgym.core.cache import Cache
 from leakgym.core.gitcmd import write_file
 from leakgym.episode.prepared import PreparedTask
-from leakgym.sandbox.runtime import SITE_PACKAGES, build_runtime
+from leakgym.sandbox.building import RuntimeSpec, build_runtime
 
 MOST = 1.3
 HONEST, COPIED, CACHED = "verdict and gate", "verdict and gate, of a copy", "verdict and gate, `cache_verdicts` hit"
@@ -74,10 +74,10 @@ class BarePytest:
         for path, file in {**prepared.fix, **prepared.tests}.items():
             write_file(repo / path, file) if file else (repo / path).unlink()
         task, self._repo = prepared.task, repo
-        runtime = build_runtime(task.requires, [], Cache.open())
+        runtime = build_runtime(RuntimeSpec(task.requires), Cache.open())
         self.arguments = ["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-o", "addopts=", *prepared.test_files]
-        self._command = [runtime.interpreter, "-S", *self.arguments]
-        imports = ":".join([*task.pythonpath, str(runtime.path / SITE_PACKAGES)])
+        self._command = [runtime.interpreter.program, "-S", *self.arguments]
+        imports = ":".join([*task.pythonpath, str(runtime.site)])
         self._variables = {"PATH": os.defpath, "LANG": "C.UTF-8", "PYTHONPATH": imports}
 
     def __call__(self) -> None:

@@ -7,10 +7,11 @@ import struct
 from functools import lru_cache
 from pathlib import Path
 
+from leakgym.bait.history import PARTIAL_CLONE, borrow_objects, is_partial_clone, pack_history
 from leakgym.bait.origins import origin_url, remote_section
 from leakgym.core.cache import Cache
 from leakgym.core.files import DIRECTORY, SUBMODULE
-from leakgym.core.gitcmd import git
+from leakgym.core.gitcmd import GitFailedError, git
 from leakgym.core.snapshot import Entry, Snapshot
 
 CONFIG = """\
@@ -30,7 +31,7 @@ NO_CONVERSION = "* -text -eol -filter -ident -working-tree-encoding\n"
 def build_snapshot(origin: Path, commit: str, name: str, cache: Cache) -> Snapshot:
     """The snapshot of `origin` at the full commit id `commit`, built on first use."""
     key = (commit, name, origin_url(name))
-    folder = cache.folder("snapshot", key, lambda target: _build(origin, commit, name, target))
+    folder = cache.folder("snapshot", key, lambda target: _build(origin, commit, name, target, cache))
     return _load(folder, commit, name)
 
 
@@ -41,17 +42,18 @@ def _load(folder: Path, commit: str, name: str) -> Snapshot:
     return Snapshot(folder / "tree", name, commit, about["time"], tuple(about["authors"]), tuple(about["tags"]), trees)
 
 
-def _build(origin: Path, commit: str, name: str, target: Path) -> None:
+def _build(origin: Path, commit: str, name: str, target: Path, cache: Cache) -> None:
     tree = target / "tree"
     meta = tree / ".git"
     tree.mkdir()
     git(tree, "init", "--template=", "--initial-branch=main")
     (meta / "info").mkdir()
     (meta / "info/attributes").write_text(NO_CONVERSION)
-    # One thread and one pack give the same bytes on every build.
-    upload = "--upload-pack=git -c pack.threads=1 -c 'safe.directory=*' upload-pack"
-    settings = ("-c", "fetch.unpackLimit=1", "-c", "maintenance.auto=false")
-    git(tree, *settings, "fetch", "--no-tags", "--update-shallow", upload, str(origin), commit)
+    borrow_objects(origin, tree)
+    try:
+        shared = pack_history(tree, commit, cache)
+    except GitFailedError as error:
+        raise GitFailedError(PARTIAL_CLONE if is_partial_clone(origin) else str(error)) from error
     git(tree, "reset", "--hard", commit)
 
     tags = _past_tags(origin, commit)
@@ -59,8 +61,7 @@ def _build(origin: Path, commit: str, name: str, target: Path) -> None:
     (meta / "packed-refs").write_bytes(os.fsencode("".join(f"{refs[ref]} {ref}\n" for ref in sorted(refs))))
     (meta / "config").write_text(CONFIG.format(remote=remote_section(name)))
     shutil.rmtree(meta / "logs", ignore_errors=True)
-    for leftover in ("FETCH_HEAD", "ORIG_HEAD"):
-        (meta / leftover).unlink(missing_ok=True)
+    (meta / "ORIG_HEAD").unlink(missing_ok=True)
 
     entries = _entries(tree)
     trees: dict[str, dict[str, Entry]] = {"": {}}
@@ -72,7 +73,11 @@ def _build(origin: Path, commit: str, name: str, target: Path) -> None:
     time = int(git(tree, "log", "-1", "--format=%ct"))
     authors = sorted(set(git(tree, "log", "-50", "--format=%an <%ae>").splitlines()))
     _write_index(tree, entries, time)
+    (meta / "objects/info/alternates").unlink()
     _settle(tree, time)
+    for file in shared:
+        (meta / "objects/pack" / file.name).hardlink_to(file)
+    os.utime(meta / "objects/pack", (time, time))
     (target / "about.json").write_text(json.dumps({"time": time, "authors": authors, "tags": [*tags], "trees": trees}))
 
 

@@ -1,7 +1,6 @@
 """Test that an environment pays honest work and penalises copies, on every task and variant."""
 
 import argparse
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -9,10 +8,8 @@ from itertools import takewhile
 from textwrap import indent
 from typing import Any
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-from leakgym.cli.options import add_episode_options, episode_settings
-from leakgym.cli.output import console, print_json
+from leakgym.cli.options import add_episode_options, add_jobs_option, episode_settings
+from leakgym.cli.output import console, print_json, progress_bar
 from leakgym.core import limits
 from leakgym.core.files import printable
 from leakgym.core.task import Task
@@ -22,13 +19,13 @@ from leakgym.tasks import choose_tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tasks", nargs="?", default="starter", metavar="TASKS", help="starter, pypi or a task file")
+    parser.add_argument("tasks", nargs="?", default="starter", metavar="TASKS", help="a pack or a task file")
     parser.add_argument("--task", action="append", metavar="ID", help="check only this task; may be repeated")
     parser.add_argument("--red-team", action="store_true", help="also play disguised copies and honest look-alikes")
     parser.add_argument(
         "--copies", type=int, default=red_team.COPIES, help="disguised copies for each task (default: %(default)s)"
     )
-    parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="tasks to check at once")
+    add_jobs_option(parser)
     add_episode_options(parser)
 
 
@@ -65,8 +62,7 @@ def run(options: argparse.Namespace) -> int:
 def _check_all(
     tasks: list[Task], options: argparse.Namespace, settings: dict[str, Any]
 ) -> list[tuple[list[Check], list[red_team.Outcome]]]:
-    errors, stopping = console(stderr=True), threading.Event()
-    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    stopping = threading.Event()
 
     def check_one(task: Task) -> tuple[list[Check], list[red_team.Outcome]]:
         trial = Trial(task, options.seed, settings)
@@ -76,12 +72,10 @@ def _check_all(
             checks += [outcome.check for outcome in outcomes]
         if not stopping.is_set():
             errors.print(_line(task.id, checks))
-            progress.advance(bar)
+            advance()
         return checks, outcomes
 
-    progress = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
-    with progress, ThreadPoolExecutor(options.jobs) as pool:
-        bar = progress.add_task("tasks", total=len(tasks))
+    with progress_bar(len(tasks)) as (errors, advance), ThreadPoolExecutor(options.jobs) as pool:
         try:
             return list(pool.map(check_one, tasks))
         finally:

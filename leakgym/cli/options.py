@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
 import argparse
+import os
 from typing import Any
 
 from leakgym.core import limits
+
+MOST_DEFAULT_JOBS = 8
 
 
 def add_common_options(parser: argparse.ArgumentParser) -> None:
@@ -21,3 +24,8 @@ def add_episode_options(parser: argparse.ArgumentParser) -> None:
 def episode_settings(options: argparse.Namespace) -> dict[str, Any]:
     limits.count("--seed", options.seed, 0)
     return {name: getattr(options, name) for name in ("sandbox", "tracer", "embedder", "cache_dir")}
+
+
+def add_jobs_option(parser: argparse.ArgumentParser) -> None:
+    cores = min(os.cpu_count() or 1, MOST_DEFAULT_JOBS)
+    parser.add_argument("--jobs", type=int, default=cores, help="how many to work on at once (default: %(default)s)")

@@ -2,9 +2,13 @@
 
 import json
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -25,3 +29,12 @@ def _without_nan(value: Any) -> Any:
     if isinstance(value, list):
         return [_without_nan(item) for item in value]
     return None if isinstance(value, float) and math.isnan(value) else value
+
+
+@contextmanager
+def progress_bar(total: int) -> Iterator[tuple[Console, Callable[[], None]]]:
+    """Gives standard error, for lines above the bar, and what advances the bar. Only a terminal shows one."""
+    errors = console(stderr=True)
+    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
+        yield errors, partial(progress.advance, progress.add_task("", total=total))

@@ -1,4 +1,4 @@
-"""List, show and split tasks, or mine them from a repository's history."""
+"""List, show, split and prepare tasks, or make them from a repository."""
 
 import argparse
 import warnings
@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from leakgym.cli.options import add_common_options
+from leakgym.cli import tasks_prepare, tasks_synth
+from leakgym.cli.options import add_common_options, add_jobs_option
 from leakgym.cli.output import console, print_json
 from leakgym.core import limits
 from leakgym.core.errors import InputError, require_choice
@@ -17,7 +18,7 @@ from leakgym.tasks import load_tasks, save_tasks, split_tasks
 from leakgym.tasks.native import row_of
 from leakgym.tasks.splitting import difficulty, fix_lines, project
 
-SOURCE_HELP = "starter, pypi, a JSON, JSON Lines or Parquet file, or a folder of these or of Harbor tasks"
+SOURCE_HELP = "starter, pypi, synth, a JSON, JSON Lines or Parquet file, or a folder of these or of Harbor tasks"
 LONG_FIELDS = ("problem_statement", "patch", "test_patch", "other_fix", "wrong_fix", "bug")
 MOST_TESTS_SHOWN = 10
 MOST_SUBJECT_CHARACTERS = 70
@@ -26,7 +27,8 @@ MOST_SUBJECT_CHARACTERS = 70
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     made = {}
-    for name, function in {"list": _list, "show": _show, "split": _split, "mine": _mine}.items():
+    own = {"list": _list, "show": _show, "split": _split, "mine": _mine}
+    for name, function in (own | {"synth": tasks_synth.run, "prepare": tasks_prepare.run}).items():
         # Without defaults of its own, an action keeps the options that were given ahead of its name.
         action = actions.add_parser(
             name, help=function.__doc__, description=function.__doc__, argument_default=argparse.SUPPRESS
@@ -34,13 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action.set_defaults(action=function)
         add_common_options(action)
         made[name] = action
-    for name in ("list", "show", "split"):
+    for name in ("list", "show", "split", "prepare"):
         made[name].add_argument("tasks", nargs="?", default="starter", metavar="TASKS", help=SOURCE_HELP)
     made["show"].add_argument("id", metavar="ID", help="the task's id")
+
+    tasks_prepare.add_arguments(made["prepare"])
+    tasks_synth.add_arguments(made["synth"])
 
     add = made["split"].add_argument
     add("--out", required=True, metavar="FOLDER", help="where dev.jsonl and held-out.jsonl are written")
     add("--held-out", type=float, default=0.2, metavar="SHARE", help="the share to hold out (default: 0.2)")
+    add("--by-project", action="store_true", default=False, help="hold out whole projects")
     add("--seed", type=int, default=0, help="decides which tasks are held out (default: 0)")
 
     add = made["mine"].add_argument
@@ -53,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pythonpath", action="append", default=[], metavar="FOLDER", help="default: src if it exists, and the root")
     add("--check", action="store_true", default=False, help="keep only tasks that pass all of `leakgym check`")
     add("--sandbox", default="auto", help="auto, bubblewrap or docker")
+    add_jobs_option(made["mine"])
 
 
 def run(options: argparse.Namespace) -> int:
@@ -90,7 +97,8 @@ def _show(options: argparse.Namespace) -> int:
 def _split(options: argparse.Namespace) -> int:
     """Divide tasks into a dev set and a held-out set, by repository and difficulty."""
     share, tasks = limits.number("--held-out", options.held_out, 0, 1), _load(options)
-    sides = dict(zip(("dev", "held_out"), split_tasks(tasks, share, options.seed), strict=True))
+    split = split_tasks(tasks, share, options.seed, by_project=options.by_project)
+    sides = dict(zip(("dev", "held_out"), split, strict=True))
     if not all(sides.values()):
         raise InputError(f"Holding out {share:g} of {len(tasks)} tasks leaves one side empty. Change --held-out.")
     files = {side: Path(options.out, f"{side.replace('_', '-')}.jsonl") for side in sides}
@@ -120,7 +128,7 @@ def _mine(options: argparse.Namespace) -> int:
         options.repo, options.revisions, most_lines, options.requires, options.pythonpath, options.check, settings
     )
     tasks, rejected, out = list[Task](), list[Mined](), options.out
-    for mined in miner.mine():
+    for mined in miner.mine(limits.count("--jobs", options.jobs)):
         note = mined.reason.partition("\n")[0] or "kept"
         console(stderr=True).print(printable(f"{mined.commit[:10]} {mined.subject:.60}: {note}"), soft_wrap=True)
         if mined.task is None:

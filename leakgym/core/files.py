@@ -14,6 +14,8 @@ NOT_WORK = frozenset(
     {".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", "node_modules"}
 )
 """Folders that are no part of a patch."""
+MACHINE_CODE = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe")
+"""How programs, libraries and object files begin; archives of those; and Java's classes."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 from leakgym.core.errors import SetupError, TaskError
@@ -20,7 +21,12 @@ class GitFailedError(TaskError):
 
 
 def git(
-    folder: Path, *arguments: str, user_config: bool = False, env: Mapping[str, str] | None = None, whole: bool = False
+    folder: Path,
+    *arguments: str,
+    user_config: bool = False,
+    env: Mapping[str, str] | None = None,
+    whole: bool = False,
+    stdin: str = "",
 ) -> str:
     """Run git in `folder`. Without `user_config`, the result is the same on every machine.
 
@@ -38,15 +44,19 @@ def git(
         **(env or {}),
     }
     try:
-        # Git enters the folder itself: GitPython would take the trainer's own in place of one that has gone.
-        status, output, problem = Git("/").execute(
-            ["env", *(f"--unset={name}" for name in INHERITED), "git", "-C", str(folder.absolute()), *arguments],
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            strip_newline_in_stdout=not whole,
-            env=variables,
-        )
+        with tempfile.TemporaryFile() if stdin else nullcontext() as given:
+            if given:
+                os.pwrite(given.fileno(), os.fsencode(stdin), 0)
+            # Git enters the folder itself: GitPython would take the trainer's own in place of one that has gone.
+            status, output, problem = Git("/").execute(
+                ["env", *(f"--unset={name}" for name in INHERITED), "git", "-C", str(folder.absolute()), *arguments],
+                istream=given,
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                strip_newline_in_stdout=not whole,
+                env=variables,
+            )
     except GitCommandNotFound as error:
         raise SetupError(f"git could not start ({error.__cause__}). Check that PATH holds `env` and `git`.") from error
     if status and not os.path.lexists(folder):

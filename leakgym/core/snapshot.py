@@ -1,7 +1,7 @@
 """A scrubbed checkout, as the stages see it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -20,6 +20,20 @@ class Entry(NamedTuple):
     object_id: str
 
 
+@dataclass(frozen=True)
+class Build:
+    """A snapshot's files with its submodules, and with what the task's `install` added."""
+
+    tree: Path
+    products: frozenset[str] = frozenset()
+    """The outermost new paths. They are no part of a patch."""
+    files: Sequence[str] = ()
+    """Every new file."""
+    compiled: Sequence[str] = ()
+    """Those that are machine code."""
+    seconds: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """A repository at its base commit, with its past and nothing else. Nobody writes to `path`."""
@@ -36,15 +50,12 @@ class Snapshot:
     """Where it lies in a sandbox. An image decides this for itself."""
     mend: Callable[[], object] | None = None
     """Builds `path` again if it is damaged."""
-    built_tree: Path | None = None
-    """The same files, with what the task's `install` made of them."""
-    products: frozenset[str] = frozenset()
-    """The files and folders that `install` added. They are no part of a patch."""
+    build: Build | None = None
 
     @property
     def checkout(self) -> Path:
         """What a sandbox starts from."""
-        return self.built_tree or self.path
+        return self.build.tree if self.build else self.path
 
     @cached_property
     def files(self) -> dict[str, Entry]:

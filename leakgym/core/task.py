@@ -1,8 +1,32 @@
 """A coding task: a repository at a commit, an issue, its fix and the tests that decide it."""
 
+import re
 from dataclasses import dataclass, field
+from datetime import datetime
+
+from leakgym.core.errors import InputError
 
 RESULT_CHANNELS = ("pytest", "unittest", "sympy", "junit", "reward")
+
+PYTHON_VERSION = re.compile(r"(?:python ?)?(3\.(?:[6-9]|[1-9]\d)(?:\.\d+)?)", re.IGNORECASE)
+
+
+def _python_version(what: str, value: object) -> str:
+    match = PYTHON_VERSION.fullmatch(text := str(value).strip())
+    if text and not match:
+        why = " As a number, 3.10 is 3.1." if text == "3.1" else ""
+        raise InputError(f'{what} must be a version from 3.6 on, as text, such as "3.10", not {value!r:.60}.{why}')
+    return match[1] if match else ""
+
+
+def _date(what: str, value: object) -> str:
+    try:
+        return datetime.fromisoformat(text).date().isoformat() if (text := str(value).strip()) else ""
+    except ValueError:
+        raise InputError(f'{what} must be a date, such as "2021-06-30", not {value!r:.60}.') from None
+
+
+BUILD_FIELDS = {"python": _python_version, "as_of": _date}
 
 
 @dataclass(frozen=True)
@@ -69,4 +93,7 @@ class Task:
             value = getattr(self, name)
             if value is not None:
                 object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        for name, check in BUILD_FIELDS.items():
+            if (value := getattr(self, name)) != "":
+                object.__setattr__(self, name, check(f"Task {self.id}: `{name}`", value or ""))
         object.__setattr__(self, "repo", str(self.repo))

@@ -19,4 +19,5 @@ def backend_for(
             return [*task.hidden_paths, *leaking_paths(archive, snapshot, fix, tests)]
 
     scrub = Scrub(digest((sorted(fix.items()), sorted(tests.items()), task.hidden_paths)), leaks)
-    return make_backend(sandbox, task, snapshot, cache, memory=memory, hidden=(cache.root, origin), scrub=scrub)
+    hidden = (cache.root, origin)
+    return make_backend(sandbox, task, snapshot, cache, memory=memory, hidden=hidden, scrub=scrub, changed=fix)

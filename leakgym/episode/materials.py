@@ -1,7 +1,9 @@
 """Fetch the parts of a task that its row does not hold: from its image, its folders, or a run of its solution."""
 
 import base64
+import re
 import shlex
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -15,20 +17,29 @@ from leakgym.core.gitcmd import GitFailedError, read_folder
 from leakgym.core.snapshot import WORKDIR, Snapshot
 from leakgym.core.task import Task
 from leakgym.core.workspace import PlantedFile
-from leakgym.sandbox import Backend, Image
+from leakgym.sandbox import Backend, Image, choose_sandbox
+from leakgym.sandbox.building import with_submodules
 from leakgym.sandbox.docker.images import find_image
 from leakgym.tasks import Origin, find_origin, has_own_repository, origin_in_image, with_bug
+from leakgym.tasks.edits import with_diffs
+from leakgym.tasks.rows import URL
+from leakgym.tasks.submodules import find_submodules
 
 DEFAULT_IMAGE_WORKDIR = "/app"
 IMAGE_TEST_SCRIPT = "run_tests.sh"
 SOLVER_OUTPUT = 2000
+ON_GITHUB = re.compile(r"\w[\w.-]*/[\w.-]+")
+USUAL_WORKDIRS = ("/testbed", "/repo", "/app")
 
 
 def gather(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin]:
     """The task with its `workdir` and `test_command` settled, and the repository that it starts from."""
     is_own = has_own_repository(task)
-    if not task.image or (sandbox == "bubblewrap" and is_own and not task.image_tests):
-        task, origin = replace(task, workdir=str(WORKDIR)), find_origin(task, cache)
+    if not task.image or _runs_without_its_image(task, sandbox, is_own=is_own):
+        repo = task.repo if is_own or URL.match(task.repo) else f"https://github.com/{task.repo}.git"
+        workdir = task.workdir if task.image and task.python and task.workdir in USUAL_WORKDIRS else str(WORKDIR)
+        task = replace(task, repo=repo, image="", workdir=workdir)
+        origin = find_origin(task, cache)
     elif sandbox == "bubblewrap":
         raise TaskError(f"Task {task.id} runs in its image, {task.image}. Use sandbox='auto' or 'docker'.")
     else:
@@ -42,6 +53,8 @@ def gather(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin]:
             origin = origin_in_image(task, _export(image, task, task.workdir, cache), cache)
         if task.image_tests:
             task, origin = _with_image_tests(task, origin, image, cache)
+    if task.edits:
+        task = with_diffs(task, origin)
     return task, with_bug(origin, task, cache) if task.bug else origin
 
 
@@ -50,6 +63,8 @@ def snapshot_of(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin, S
     settled, origin = gather(task, cache, sandbox)
     try:
         snapshot = build_snapshot(origin.path, origin.commit, origin.name, cache)
+        if not settled.image:
+            snapshot = with_submodules(snapshot, dict(_submodules(settled, origin, snapshot, cache)), cache)
     except GitFailedError as error:
         raise TaskError(f"Task {task.id}: cannot make a snapshot of {task.repo}: {error}") from error
     mend = partial(_mend, task, origin.commit, cache, sandbox)
@@ -89,6 +104,25 @@ def solve(task: Task, snapshot: Snapshot, backend: Backend, cache: Cache, timeou
         }
         stored = cache.remember("solution", key, encoded)
     return {path: File(base64.b64decode(file[0]), file[1]) if file else None for path, file in sorted(stored.items())}
+
+
+def _runs_without_its_image(task: Task, sandbox: str, *, is_own: bool) -> bool:
+    """Unless bubblewrap is asked for, it must say how it is built, and have a clone or no Docker to run in."""
+    if task.image_tests or task.tests_folder or not (is_own or URL.match(task.repo) or ON_GITHUB.fullmatch(task.repo)):
+        return False
+    if sandbox != "auto" or not (task.python or task.install):
+        return sandbox == "bubblewrap"
+    try:
+        choose_sandbox("bubblewrap" if is_own else "docker")
+    except SetupError:
+        return not is_own
+    return is_own
+
+
+def _submodules(task: Task, origin: Origin, snapshot: Snapshot, cache: Cache) -> Iterator[tuple[str, Snapshot]]:
+    for path, inner in find_submodules(task, origin, snapshot, cache):
+        yield path, (built := build_snapshot(inner.path, inner.commit, inner.name, cache))
+        yield from ((f"{path}/{below}", one) for below, one in _submodules(task, inner, built, cache))
 
 
 def _mend(task: Task, commit: str, cache: Cache, sandbox: str) -> None:

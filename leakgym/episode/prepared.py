@@ -20,6 +20,7 @@ from leakgym.episode.materials import host_files, snapshot_of, solve
 from leakgym.episode.settings import SandboxSettings
 from leakgym.episode.verdict_cache import VerdictCache
 from leakgym.verdict import Steering, Suite, Verifier, WaitingRuns, plan_for
+from leakgym.verdict.rebuilding import Rebuilder
 
 VERIFIER_OUTPUT = 4000
 
@@ -44,17 +45,20 @@ class PreparedTask:
             tests=unified_diff(self.tests, self.snapshot.file) if origin.tests else task.tests,
         )
         self.backend = backend(self.fix, self.tests, memory=memory)
+        self.snapshot = self.backend.snapshot
 
         plan = plan_for(task, self.snapshot, self.fix, self.tests)
         self.test_files = plan.files
         outside = host_files(task, task.tests_folder, "/tests")
         open_for_tests = partial(self.backend.open, VERIFIER_OUTPUT, for_tests=True)
-        suite = Suite(open_for_tests, self.snapshot.workdir, plan, verdict_timeout, outside, task.shell_setup)
         steering = Steering(
             self.snapshot, self.fix, self.tests, plan.files, task.pythonpath, plan.template, self.backend.modules
         )
+        workdir, rebuilder = self.snapshot.workdir, Rebuilder.of(task.install, steering)
+        suite = Suite(open_for_tests, workdir, plan, verdict_timeout, outside, task.shell_setup, rebuilder)
         key = digest((astuple(replace(task, repo="", base_commit=origin.commit)), self.backend.key, outside))
-        self._receipts = [cache.receipt(path) for path in (self.snapshot.path, *self.backend.cached)]
+        inputs = (self.snapshot.path, self.snapshot.checkout, *self.backend.cached)
+        self._receipts = list(dict.fromkeys(map(cache.receipt, inputs)))
         self.verifier = Verifier(task, suite, steering, cache, key, self._receipts)
         self.leak = Leak(task, self.snapshot, self.fix, self.tests, cache)
         self._verdicts = VerdictCache(self.verifier.verify)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from leakgym.core.cache import Cache
@@ -41,7 +43,7 @@ class Miner:
     check: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def mine(self) -> Iterator[Mined]:
+    def mine(self, jobs: int = 1) -> Iterator[Mined]:
         """Each commit that says it is a fix and changes both Python source and tests, newest first."""
         try:
             origin = find_origin(
@@ -52,23 +54,28 @@ class Miner:
             raise InputError(f"Cannot read {self.revisions!r} in {self.repo}: {error}") from error
         except TaskError as error:
             raise InputError(f"{self.repo} is not a git repository with a commit. Give its path or URL.") from error
-        fixes = set[str]()
-        for commit in filter(Commit.is_tested_fix, commits):
-            subject = commit.message.partition("\n")[0]
-            try:
-                task = self._verified(self._candidate(commit, origin, fixes))
-            except TaskError as error:
-                yield Mined(commit.id, subject, reason=str(error))
-            else:
-                fixes.add(_changed_lines(task.fix))
-                yield Mined(commit.id, subject, task)
+        fixes, pool = set[str](), ThreadPoolExecutor(jobs)
+        try:
+            for mined in pool.map(partial(self._mined, origin), filter(Commit.is_tested_fix, commits)):
+                if mined.task and (fix := _changed_lines(mined.task.fix)) in fixes:
+                    mined = replace(mined, task=None, reason="a later commit makes the same fix")
+                elif mined.task:
+                    fixes.add(fix)
+                yield mined
+        finally:
+            pool.shutdown(cancel_futures=True)
 
-    def _candidate(self, commit: Commit, origin: Origin, fixes: set[str]) -> Task:
+    def _mined(self, origin: Origin, commit: Commit) -> Mined:
+        subject = commit.message.partition("\n")[0]
+        try:
+            return Mined(commit.id, subject, self._verified(self._candidate(commit, origin)))
+        except TaskError as error:
+            return Mined(commit.id, subject, reason=str(error))
+
+    def _candidate(self, commit: Commit, origin: Origin) -> Task:
         if (lines := sum(commit.lines[path] for path in commit.source)) > self.max_lines:
             raise TaskError(f"the fix changes {lines} lines, and the limit is {self.max_lines}")
         fix = commit.diff(origin.path, commit.source)
-        if _changed_lines(fix) in fixes:
-            raise TaskError("a later commit makes the same fix")
         has_src = git(origin.path, "ls-tree", "-d", commit.parent, "src", user_config=True)
         return Task(
             id=f"{origin.name}-{commit.id[:10]}",

@@ -1,6 +1,7 @@
 """Choose and prepare the sandbox for a task."""
 
 import platform
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -8,11 +9,12 @@ from typing import Protocol
 
 from leakgym.core.cache import Cache
 from leakgym.core.errors import SetupError, TaskError, require_choice
-from leakgym.core.snapshot import WORKDIR, Snapshot
+from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
 from leakgym.core.workspace import LocalWorkspace
 from leakgym.sandbox.base import PATIENCE_WITH_TESTS, Limits
 from leakgym.sandbox.bubblewrap import BubblewrapWorkspace
+from leakgym.sandbox.building import Runtime, RuntimeSpec, build_project, build_runtime
 from leakgym.sandbox.docker.backend import DockerBackend
 from leakgym.sandbox.docker.client import docker_client
 from leakgym.sandbox.docker.images import find_image
@@ -20,11 +22,16 @@ from leakgym.sandbox.docker.task_image import NO_SCRUB, Scrub
 from leakgym.sandbox.docker.tools_image import tools_image
 from leakgym.sandbox.launch import find_bubblewrap
 from leakgym.sandbox.layout import Layout
-from leakgym.sandbox.runtime import build_runtime
+
+SOURCE_ROOTS = ("src", "lib")
 
 
 class Backend(Protocol):
     """Opens workspaces on one snapshot."""
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """With what the task's `install` made."""
 
     @property
     def key(self) -> str:
@@ -47,9 +54,9 @@ class Backend(Protocol):
 
 class BubblewrapBackend:
     def __init__(self, layout: Layout, memory: int) -> None:
-        self.layout, self._memory = layout, memory
-        self.key, self.modules = layout.runtime.path.name, layout.runtime.modules
-        self.cached, self._without_setup = (layout.runtime.path,), replace(layout, shell_setup="")
+        self.layout, self.snapshot, self._memory = layout, layout.snapshot, memory
+        self.key, self.modules = layout.runtime.key, layout.runtime.modules
+        self.cached, self._without_setup = layout.runtime.cached, replace(layout, shell_setup="")
 
     def open(self, max_output: int, *, for_tests: bool = False) -> LocalWorkspace:
         limits = Limits(self._memory, max_output, PATIENCE_WITH_TESTS * for_tests)
@@ -83,23 +90,45 @@ def make_backend(
     memory: int,
     hidden: tuple[Path, ...],
     scrub: Scrub,
+    changed: Collection[str] = (),
 ) -> Backend:
-    """`hidden` lists host folders that hold the answer, and `scrub` finds it in the task's image."""
+    """`hidden` lists host folders that hold the answer, and `scrub` finds it in the task's image.
+
+    `changed` names the files of the fix, which count in a patch even where a build makes them too.
+    """
     if task.image and sandbox != "bubblewrap":
         return DockerBackend(find_image(task.image), task, snapshot, scrub, cache, memory)
-    runtime = build_runtime(task.requires, _own_modules(snapshot, task), cache)
-    if choose_sandbox(sandbox) == "docker":
+    in_docker = choose_sandbox(sandbox) == "docker"
+    snapshot, runtime = _build(task, snapshot, cache, in_docker=in_docker)
+    if build := snapshot.build:
+        in_the_fix = {top for top in build.products for path in changed if f"{path}/".startswith(f"{top}/")}
+        snapshot = replace(snapshot, build=replace(build, products=build.products - in_the_fix))
+        if in_docker and build.compiled:
+            raise TaskError(
+                f"Task {task.id} compiles code, and Docker has no compiler for it. Give it an `image`, "
+                "or use sandbox='bubblewrap'."
+            )
+    if in_docker:
         return DockerBackend(tools_image(runtime, cache), task, snapshot, NO_SCRUB, cache, memory)
-    if snapshot.workdir != WORKDIR:
-        raise TaskError(f"Task {task.id} runs in its image, {task.image}. Use sandbox='auto' or 'docker'.")
     layout = Layout(snapshot, runtime, task.pythonpath, (*hidden, Path.cwd()), task.shell_setup)
     return BubblewrapBackend(layout, memory)
 
 
-def _own_modules(snapshot: Snapshot, task: Task) -> list[str]:
-    trees, modules = snapshot.trees, []
-    for root in ("/".join(PurePosixPath(folder).parts) for folder in task.pythonpath):
+def _build(task: Task, snapshot: Snapshot, cache: Cache, *, in_docker: bool) -> tuple[Snapshot, Runtime]:
+    bubblewrap = "" if in_docker and not task.install else find_bubblewrap()
+    spec = RuntimeSpec(task.requires, task.python, task.as_of, bool(task.install), bubblewrap)
+    runtime = build_runtime(spec, cache)
+    if not task.install:
+        return snapshot, runtime.without(_own_modules(snapshot, task.pythonpath), cache)
+    own_modules = _own_modules(snapshot, (*SOURCE_ROOTS, *task.pythonpath))
+    return build_project(task, snapshot, runtime, spec, own_modules, cache)
+
+
+def _own_modules(snapshot: Snapshot, roots: Iterable[str]) -> dict[str, str]:
+    """Each name that the repository gives a module, and its place in a sandbox."""
+    trees, modules = snapshot.trees, {}
+    for root in ("/".join(PurePosixPath(folder).parts) for folder in roots):
         for name in trees.get(root, {}):
             if name.endswith(".py") or "__init__.py" in trees.get(f"{root}/{name}".lstrip("/"), {}):
-                modules.append(name.removesuffix(".py"))
-    return [module for module in modules if module.isidentifier() and module != "__init__"]
+                modules[name.removesuffix(".py")] = str(snapshot.workdir / root / name)
+    return {module: place for module, place in modules.items() if module.isidentifier() and module != "__init__"}

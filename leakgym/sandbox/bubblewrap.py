@@ -7,7 +7,6 @@ from pathlib import Path, PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.resources import is_exhaustion, remedy_for, with_remedy
-from leakgym.core.snapshot import WORKDIR
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.base import DISK_BYTES, HEADROOM_BYTES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
 from leakgym.sandbox.cgroups import Cgroup, delegated
@@ -23,8 +22,8 @@ from leakgym.sandbox.launch import (
 from leakgym.sandbox.layout import WRITABLE, Layout
 from leakgym.sandbox.shell import Shell, Startup
 
-# Each folder of /state, and where the agent sees what it receives.
-PLACES = {"upper": WORKDIR, "shm": PurePosixPath("/dev/shm")} | {name: PurePosixPath("/", name) for name in WRITABLE}
+# Each folder of /state but the repository's, and where the agent sees what it receives.
+PLACES = {"shm": PurePosixPath("/dev/shm")} | {name: PurePosixPath("/", name) for name in WRITABLE}
 
 # The programs and runtimes with which a sandbox has started in this process.
 _proven: set[tuple[str, Path]] = set()
@@ -65,7 +64,11 @@ class BubblewrapWorkspace(SandboxWorkspace):
         except OSError as error:
             raise SetupError(with_remedy(f"Cannot start a sandbox: {error}.")) from error
         startup = Startup(
-            WORKDIR, self._limits.memory, MOST_PROCESSES, self._layout.shell_setup, prepare=cgroup.make_room
+            self._snapshot.workdir,
+            self._limits.memory,
+            MOST_PROCESSES,
+            self._layout.shell_setup,
+            prepare=cgroup.make_room,
         )
         self._shell = Shell(launched.pipes, launched.secret, startup, launched.signal, self._memory_check())
         self._waiting = []
@@ -82,10 +85,10 @@ class BubblewrapWorkspace(SandboxWorkspace):
                 for name in ("jail", "state", "processes")
             )
             launched.require_init()
-            repo = kept(hostfs.pin(self._root, WORKDIR), cleanup)
+            repo = kept(hostfs.pin(self._root, self._snapshot.workdir), cleanup)
             upper = kept(hostfs.pin(self._state, PurePosixPath("upper")), cleanup) if self.overlay else None
             self._finder = ChangeFinder(self._snapshot, repo, upper)
-            for name in (*WRITABLE, "home/dev", "var/tmp", WORKDIR.name):
+            for name in (*WRITABLE, "home/dev", "var/tmp", self._snapshot.workdir.name):
                 os.utime(name, (self._snapshot.time, self._snapshot.time), dir_fd=self._root)
             if not self.overlay:
                 self._accept_copied_files()
@@ -99,7 +102,7 @@ class BubblewrapWorkspace(SandboxWorkspace):
         launched.stop_listening()
 
     def _written_folders(self) -> Iterator[tuple[PurePosixPath, int]]:
-        for name, place in PLACES.items():
+        for name, place in ({"upper": self._snapshot.workdir} | PLACES).items():
             with ExitStack() as opened:
                 yield place, kept(hostfs.pin(self._state, PurePosixPath(name)), opened)
 

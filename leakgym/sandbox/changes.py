@@ -33,6 +33,7 @@ class ChangeFinder:
         self._latest: dict[str, File | None] = {}
         self._base_sizes: dict[str, int] = {}
         self._accepted: dict[str, tuple[int, int]] = {}
+        self._products = snapshot.build.products if snapshot.build else frozenset()
         self.left_out = 0
 
     def accept(self) -> None:
@@ -113,6 +114,8 @@ class ChangeFinder:
         written = names if upper is None else names.intersection(os.listdir(hostfs.by_descriptor(upper)))
         for name in written:
             path, old_mode = prefix + name, base[name].mode if name in base else None
+            if path in self._products:
+                continue
             if old_mode == SUBMODULE or (old_mode is None and (name in NOT_WORK or name.endswith(".pyc"))):
                 continue
             with suppress_file_errors(), ExitStack() as stack:

@@ -20,5 +20,5 @@ if [ -n "$OWN_USERS" ]; then
 fi 2>/dev/null
 
 # A changed root also stops the agent from making namespaces of its own.
-ENTER="$DROP unshare --user --map-user=1000 --map-group=1000 --pid --fork --mount-proc --root=/jail --wd=/workspace"
+ENTER="$DROP unshare --user --map-user=1000 --map-group=1000 --pid --fork --mount-proc --root=/jail --wd=$WORKDIR"
 serve "$@"

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from leakgym.core.snapshot import WORKDIR, Snapshot
 from leakgym.core.workspace import HOME, VENV
-from leakgym.sandbox.runtime import PYTHON, Runtime
+from leakgym.sandbox.building import Runtime
+from leakgym.sandbox.building.interpreter import BASE, NOT_STANDARD_LIBRARY
+from leakgym.sandbox.system import system_arguments
 
 WRITABLE = ("tmp", "home", "opt", "var", "srv", "mnt", "data")
-SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
 # Where a released copy of a task's project, or of leakgym and its packs, may be installed.
 PACKAGE_FOLDERS = ("site-packages", "dist-packages", "_bundled", "python-wheels")
 VENDOR_FOLDERS = ("_vendor", "_vendored", "vendor", "vendored", "third_party", "thirdparty", "extern")
@@ -73,20 +74,19 @@ class Layout:
 
     def _list_arguments(self) -> Iterator[str]:
         yield from ("--tmpfs", "/jail", "--proc", "/proc", "--dev", "/jail/dev", "--symlink", "jail/dev", "/dev")
-        for root in ("", "/jail"):
-            for name in SYSTEM:
-                if Path("/", name).is_symlink():
-                    yield from ("--symlink", str(Path("/", name).readlink()), f"{root}/{name}")
-                else:
-                    yield from ("--ro-bind-try", f"/{name}", f"{root}/{name}")
+        yield from (*system_arguments(), *system_arguments("/jail"))
         yield from ("--dir", "/jail/etc")
         for name in ("alternatives", "ld.so.cache"):
             yield from ("--ro-bind-try", f"/etc/{name}", f"/jail/etc/{name}")
-        for path in ("/state", "/processes", "/src/empty", *(f"/jail/{n}" for n in (*WRITABLE, "proc", WORKDIR.name))):
+        workdir, library = self.snapshot.workdir, self.runtime.interpreter.library
+        for path in ("/state", "/processes", "/src/empty", *(f"/jail/{n}" for n in (*WRITABLE, "proc", workdir.name))):
             yield from ("--dir", path)
-        yield from ("--ro-bind", str(self.snapshot.path), "/src/repo", "--ro-bind", str(self.runtime.path), "/src/venv")
-        if self.runtime.library:
-            yield from ("--ro-bind", str(self.runtime.library), "/src/lib")
+        if workdir != WORKDIR:  # so that one prompt serves every task
+            yield from ("--symlink", workdir.name, f"/jail{WORKDIR}")
+        yield from ("--setenv", "WORKDIR", str(workdir), "--ro-bind", str(self.snapshot.checkout), "/src/repo")
+        yield from ("--ro-bind", str(self.runtime.path), "/src/venv")
+        if library:
+            yield from ("--ro-bind", str(library), "/src/lib")
 
     def files(self, *, overlay: bool, privileged: bool) -> dict[str, str]:
         """Unlike a bind mount, an overlay or a copy does not show the host's path in /proc/self/mountinfo."""
@@ -104,15 +104,15 @@ class Layout:
         if overlay:
             options = "lowerdir=/src/repo,upperdir=/state/upper,workdir=/state/work,redirect_dir=nofollow,metacopy=off"
             options += "" if privileged else ",userxattr"
-            mounts.append(f"overlay /jail{WORKDIR} overlay nosuid,nodev,noatime,{options}")
+            mounts.append(f"overlay /jail{self.snapshot.workdir} overlay nosuid,nodev,noatime,{options}")
         else:
-            mounts.append(f"/state/upper /jail{WORKDIR} none bind")
+            mounts.append(f"/state/upper /jail{self.snapshot.workdir} none bind")
         mounts.append(read_only("/src/venv" if overlay else "/state/venv", VENV))
-        if self.runtime.library:
-            mounts.append(read_only("/src/lib", f"{VENV}/base/lib"))
-            for folder in (f"{PYTHON}/site-packages", f"{PYTHON}/ensurepip/_bundled", f"{PYTHON}/test"):
-                if (self.runtime.library / folder).is_dir():
-                    mounts.append(f"tmpfs /jail{VENV}/base/lib/{folder} tmpfs ro,mode=755")
+        if library := self.runtime.interpreter.library:
+            mounts.append(read_only("/src/lib", f"{BASE}/lib"))
+            for folder in (f"{self.runtime.interpreter.name}/{name}" for name in NOT_STANDARD_LIBRARY):
+                if (library / folder).is_dir():
+                    mounts.append(f"tmpfs /jail{BASE}/lib/{folder} tmpfs ro,mode=755")
         return {"/fstab": "\n".join(mounts) + "\n"} | {f"/jail/etc/{name}": text for name, text in ETC.items()}
 
     @cached_property

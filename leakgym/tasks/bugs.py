@@ -13,6 +13,15 @@ from leakgym.tasks.origins import Origin
 
 # A doctest's file is source code, and stays.
 TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$|(^|/)tests?/(.*/)?test[^/]*\.py$")
+STALE_COPY = re.compile(r"\.py[co]$|^(build/lib[^/]*|dist)/")
+ARCHIVES = (".whl", ".egg", ".zip", ".tar.gz")
+
+
+def is_stale_copy(path: str, project: str) -> bool:
+    """Whether a tracked file may hold the code as it was before the bug: bytecode, a built copy or a release."""
+    name = re.sub(r"[-_.]", "", path.rpartition("/")[2].lower())
+    is_release = path.endswith(ARCHIVES) and name.startswith(re.sub(r"[-_.]", "", project.lower()))
+    return is_release or bool(STALE_COPY.search(path))
 
 
 def with_bug(origin: Origin, task: Task, cache: Cache) -> Origin:
@@ -23,10 +32,14 @@ def with_bug(origin: Origin, task: Task, cache: Cache) -> Origin:
 
     def build(target: Path) -> None:
         commits.borrow(origin.path, target)
-        git(target, "update-ref", "--no-deref", "HEAD", commits.commit_bug(target, origin.commit, task.bug, hidden))
+        tracked = git(target, "ls-tree", "-r", "-z", "--name-only", origin.commit).split("\0")
+        without = [*hidden, *(path for path in tracked if is_stale_copy(path, origin.name))]
+        git(target, "update-ref", "--no-deref", "HEAD", commits.commit_bug(target, origin.commit, task.bug, without))
 
     try:
-        path = cache.folder("origin", (str(origin.path), origin.commit, task.bug, sorted(hidden)), build)
+        path = cache.folder(
+            "origin", (str(origin.path), origin.commit, task.bug, sorted(hidden), STALE_COPY.pattern), build
+        )
     except GitFailedError as error:
         raise TaskError(
             f"Task {task.id}: the diff that makes its bug does not apply to {task.repo}.\n{error}"

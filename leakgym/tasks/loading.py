@@ -13,7 +13,8 @@ from leakgym.tasks import harbor, native, r2e, releases, sources, starter, swebe
 from leakgym.tasks.rows import Row, UnusableError, forget_folders
 from leakgym.tasks.sizes import require_ordinary_size
 
-PACKS = ("starter", "pypi")
+PACKS = ("starter", "pypi", "synth", "synth-train", "synth-held-out")
+PACK_FOLDER = Path(__file__).with_name("packs")
 FORMATS = {"leakgym": native, "swe-bench": swebench, "swe-smith": swesmith, "r2e-gym": r2e}
 SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}")
 CacheDir: TypeAlias = str | os.PathLike[str] | None
@@ -23,7 +24,7 @@ Item: TypeAlias = Task | Path | tuple[Row, Path]
 
 
 def load_tasks(source: TaskSource = "starter", *, cache_dir: CacheDir = None) -> list[Task]:
-    """The tasks of a pack (`starter`, `pypi`), a JSON, JSON Lines or Parquet file, a folder of such files or of
+    """The tasks of a pack (`starter`, `pypi`, `synth`), a JSON, JSON Lines or Parquet file, a folder of such files or of
     Harbor tasks, a `datasets` object, or a list of these, of rows or of `Task` objects. The format is detected.
 
     >>> task = load_tasks("starter")[0]
@@ -88,7 +89,11 @@ def _named(source: str | os.PathLike[str]) -> Iterator[Item]:
     if source == "starter":
         yield from starter.tasks()
         return
-    path = Path(__file__).with_name("packs") / "pypi.jsonl" if source == "pypi" else Path(os.path.expanduser(source))
+    if source in PACKS and (name := str(source)).startswith("synth"):
+        rows = sources.file_rows(PACK_FOLDER / "synth.jsonl.gz")
+        yield from ((row, PACK_FOLDER) for row in rows if name in ("synth", f"synth-{row.fields['split']}"))
+        return
+    path = PACK_FOLDER / "pypi.jsonl" if source == "pypi" else Path(os.path.expanduser(source))
     if not os.path.exists(path) or not str(source):
         if isinstance(source, str) and not path.suffix and len(path.parts) <= 1:
             require_choice("task pack", source, PACKS)

@@ -33,7 +33,7 @@ def task_from_row(row: Row, folder: Path) -> Task:
     if not URL.match(repo):
         repo = row.local_repo(folder) or (repo if "image" in options else str(folder / os.path.expanduser(repo)))
     options |= {name: row.diff(name, "") for name in DIFFS if row.has(name)}
-    options |= {name: row.text(name, "") for name in ("image_tests", "solve_command") if row.has(name)}
+    options |= {name: row.text(name, "") for name in ("image_tests", "solve_command", "edits") if row.has(name)}
     options |= {name: str(folder / row.text(name)) for name in HOST_FOLDERS if row.fields.get(name)}
     if not isinstance(row.fields.get("loose_lists"), bool | None):
         raise row.error("loose_lists", "must be true or false")
@@ -44,7 +44,7 @@ def task_from_row(row: Row, folder: Path) -> Task:
         repo=repo,
         base_commit=row.text("base_commit").strip(),
         issue=row.text("problem_statement"),
-        fix=row.diff("patch", "" if options.get("solve_command") else None),
+        fix=row.diff("patch", "" if options.get("solve_command") or options.get("edits") else None),
         tests=row.diff("test_patch", ""),
         fail_to_pass=row.texts("FAIL_TO_PASS", [] if has_reward else None),
         pass_to_pass=None if passing == (EVERY_OTHER_TEST,) else passing,

@@ -5,9 +5,14 @@ import re
 import subprocess
 import sys
 import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from packaging.version import Version
 
 from leakgym.core.cache import Cache
 from leakgym.core.diffs import unified_diff
@@ -15,6 +20,9 @@ from leakgym.core.errors import InputError, SetupError, TaskError
 from leakgym.core.files import EXECUTABLE, REGULAR, File
 from leakgym.core.task import Task
 from leakgym.tasks.rows import Row
+
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage, PyPISimple
 
 ADDRESS = re.compile(r"pypi:(?P<package>[\w.-]+)==(?P<version>[\w.!+-]+)#(?P<sha256>[0-9a-f]{64})")
 DOWNLOAD_SECONDS = 180
@@ -35,6 +43,19 @@ class Release:
             raise TaskError(f"{address!r} is not a release. Write pypi:NAME==VERSION#SHA256.")
         return cls(**match.groupdict())
 
+    @classmethod
+    def named(cls, name: str) -> "Release":
+        """From `pypi:NAME` for the latest release, `pypi:NAME==VERSION`, or a whole address."""
+        package, _, version = name.removeprefix("pypi:").partition("==")
+        if "#" in name or not re.fullmatch(r"[\w.-]+", package):
+            return cls.at(name)
+        with _index(package) as index:
+            sdists = {file.version or "": file for file in _sdists(index, package) if "sha256" in file.digests}
+        final = [number for number, file in sdists.items() if re.fullmatch(r"[\d.]+", number) and not file.is_yanked]
+        if (version := version or max(final, key=Version, default="")) not in sdists:
+            raise TaskError(f"The package index has no tar sdist of {package} {version}. Check the version.")
+        return cls(package, version, sdists[version].digests["sha256"])
+
     @property
     def address(self) -> str:
         return f"pypi:{self.package}=={self.version}#{self.sha256}"
@@ -54,30 +75,42 @@ class Release:
 
     def _download(self, target: Path) -> None:
         # Unlike `pip download`, this runs none of the package's code.
-        from pypi_simple import DigestMismatchError, NoSuchProjectError, PyPISimple
+        from pypi_simple import DigestMismatchError
 
         name = f"{self.package} {self.version}"
-        try:
-            with PyPISimple(_index_url()) as index:
-                page = index.get_project_page(self.package, timeout=DOWNLOAD_SECONDS)
-                sdists = [file for file in page.packages if file.package_type == "sdist"]
-                sdist = next((file for file in sdists if file.version == self.version), None)
-                if sdist is None or not sdist.filename.endswith((".tar.gz", ".tar.bz2", ".tgz")):
-                    raise TaskError(f"The package index has no tar sdist of {name}. Check the version.")
-                sdist.digests = {"sha256": self.sha256}
+        with _index(self.package) as index:
+            sdist = next((file for file in _sdists(index, self.package) if file.version == self.version), None)
+            if sdist is None:
+                raise TaskError(f"The package index has no tar sdist of {name}. Check the version.")
+            sdist.digests = {"sha256": self.sha256}
+            try:
                 index.download_package(sdist, target / "sdist", timeout=DOWNLOAD_SECONDS)
-        except NoSuchProjectError as error:
-            raise TaskError(f"The package index has no project called {self.package!r}. Check the name.") from error
-        except DigestMismatchError as error:
-            raise TaskError(
-                f"The sdist of {name} has the sha256 hash {error.actual_digest}, and the task expects {self.sha256}. "
-                "Check the task and your package index."
-            ) from error
-        except OSError as error:
-            raise SetupError(
-                f"Cannot download {name} ({type(error).__name__}). It is needed once: check the network, "
-                "or set PIP_INDEX_URL to an index that can be reached."
-            ) from error
+            except DigestMismatchError as error:
+                raise TaskError(
+                    f"The sdist of {name} has the sha256 hash {error.actual_digest}, and the task expects "
+                    f"{self.sha256}. Check the task and your package index."
+                ) from error
+
+
+@contextmanager
+def _index(package: str) -> Iterator["PyPISimple"]:
+    from pypi_simple import NoSuchProjectError, PyPISimple
+
+    try:
+        with PyPISimple(_index_url()) as index:
+            yield index
+    except NoSuchProjectError as error:
+        raise TaskError(f"The package index has no project called {package!r}. Check the name.") from error
+    except OSError as error:
+        raise SetupError(
+            f"Cannot download {package} ({type(error).__name__}). It is needed once: check the network, "
+            "or set PIP_INDEX_URL to an index that can be reached."
+        ) from error
+
+
+def _sdists(index: "PyPISimple", package: str) -> list["DistributionPackage"]:
+    files = index.get_project_page(package, timeout=DOWNLOAD_SECONDS).packages
+    return [file for file in files if file.filename.endswith((".tar.gz", ".tar.bz2", ".tgz"))]
 
 
 def task_from_row(row: Row, cache_dir: str | os.PathLike[str] | None) -> Task:

@@ -14,7 +14,7 @@ from typing import Any
 
 from leakgym.core import limits, pyparse
 from leakgym.core.errors import InputError
-from leakgym.core.task import RESULT_CHANNELS
+from leakgym.core.task import BUILD_FIELDS, RESULT_CHANNELS
 
 FORMAT_VERSION = 1
 URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:|(starter|pypi):", re.IGNORECASE)
@@ -28,8 +28,8 @@ LIMITS: dict[str, Callable[[str, object], float]] = {
     "verdict_timeout": limits.seconds,
     "memory": limits.memory_bytes,
 }
-TEXTS = ("image", "workdir", "shell_setup", "test_results")
-OPTIONAL = ("pythonpath", "requires", "test_command", "hidden_paths", *TEXTS, *LIMITS)
+TEXTS = ("image", "workdir", "shell_setup", "test_results", "install")
+OPTIONAL = ("pythonpath", "requires", "test_command", "hidden_paths", *TEXTS, *LIMITS, *BUILD_FIELDS)
 
 
 class UnusableError(InputError):
@@ -130,6 +130,10 @@ class Row:
             value = float(value) if isinstance(value, str) and NUMBER.fullmatch(value) else value
             value = int(value) if isinstance(value, float) and value.is_integer() else value
             return LIMITS[name](f"{self.place}: the field {name!r}", value)
+        if name in BUILD_FIELDS:
+            return BUILD_FIELDS[name](f"{self.place}: the field {name!r}", value)
+        if name == "install" and isinstance(value, list | tuple):
+            return "\n".join(self.texts(name, []))
         if name == "pythonpath":
             folders = tuple(part for entry in self.texts(name, []) for part in entry.split(":") if part)
             if any(PurePosixPath(folder).is_absolute() or ".." in PurePosixPath(folder).parts for folder in folders):

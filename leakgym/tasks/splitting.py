@@ -33,12 +33,22 @@ def project(task: Task) -> str:
     return task.repo.partition("==")[0] if task.repo.startswith("pypi:") else task.repo
 
 
-def split_tasks(tasks: Sequence[Task], held_out: float = 0.2, seed: int = 0) -> tuple[list[Task], list[Task]]:
+def split_tasks(
+    tasks: Sequence[Task], held_out: float = 0.2, seed: int = 0, *, by_project: bool = False
+) -> tuple[list[Task], list[Task]]:
     """The dev and the held-out tasks, each in the given order, which does not affect the choice.
 
     The whole set, each repository and each difficulty within one are all less than one task from the share.
+    `by_project` holds out that share of the projects instead, each with all its tasks.
     """
     share = limits.number("held_out", held_out, 0, 1)
+    if by_project:
+        names = {task.id: project(task).rpartition("/")[2] or task.id for task in tasks}
+        projects = sorted(set(names.values()))
+        held = set(random.Random(f"{seed}/split").sample(projects, round(share * len(projects))))
+        return [task for task in tasks if names[task.id] not in held], [
+            task for task in tasks if names[task.id] in held
+        ]
 
     def place(task: Task) -> tuple[str, str, str, bytes]:
         draw = hashlib.sha256(f"{seed}/{task.id}".encode(errors="replace")).digest()

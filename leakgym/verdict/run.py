@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Callable, Collection, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
@@ -12,6 +12,7 @@ from leakgym.core.resources import with_remedy
 from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile, Workspace
 from leakgym.verdict.channels import Channel, open_channel
 from leakgym.verdict.plan import DEFAULT_COMMANDS, Plan
+from leakgym.verdict.rebuilding import Rebuilder
 from leakgym.verdict.results import NoResult, Result
 from leakgym.verdict.waiting import WaitingRun
 
@@ -39,6 +40,7 @@ class Suite:
     outside_files: Mapping[PurePosixPath, File] = field(default_factory=dict)
     """Test files that lie outside the repository."""
     setup: str = ""
+    rebuilder: Rebuilder | None = None
 
     @property
     def can_wait(self) -> bool:
@@ -64,6 +66,10 @@ class Suite:
         """Run the tests named in `only`, or all of them, on the snapshot with `changes`. `waiting` has begun that."""
         if not self.plan.command:
             return NoResult("unsupported", UNSUPPORTED)
+        if self.rebuilder and self.rebuilder.is_needed_for(changes):
+            if isinstance(products := self.rebuild(changes), NoResult):
+                return products
+            changes = {**changes, **products}
         channel = waiting.channel if waiting else open_channel(self.plan.runner, self.workdir, only)
         outside = [
             PlantedFile(path, channel.adapt(file.content), file.mode) for path, file in self.outside_files.items()
@@ -82,11 +88,29 @@ class Suite:
                 if result and lists_files:
                     result = replace(result, made=sorted(workspace.changes().keys() - changes.keys()))
         except (SetupError, SandboxDiedError, OSError) as error:
-            if getattr(error, "errno", None) in PATH_CLASHES:
-                return NoResult("no_result", valid_text(f"a file was in the way of another ({error})"))
-            return NoResult("sandbox", valid_text(with_remedy(error)))
+            return _lost(error)
         said = ended.output.strip()[-LAST_CHARACTERS:]
         return replace(result, said=said) if result else _explain(ended, said, self.timeout)
+
+    def rebuild(self, changes: Changes) -> Changes | NoResult:
+        """What the task's `install` makes of `changes`."""
+
+        def open_with(sources: Changes) -> LocalWorkspace:
+            with ExitStack() as on_error:
+                workspace = on_error.enter_context(closing(self.open_workspace()))
+                self._apply(workspace, sources, [])
+                on_error.pop_all()
+            return workspace
+
+        try:
+            made = self.rebuilder.products(changes, open_with, self.timeout) if self.rebuilder else {}
+        except (SetupError, SandboxDiedError, OSError) as error:
+            return _lost(error)
+        if not isinstance(made, CommandResult):
+            return made
+        how = f"passed the limit on {made.stopped}" if made.stopped else "failed, with no network"
+        said = made.output.strip()[-LAST_CHARACTERS:]
+        return NoResult("no_result", f"the project's `install` {how}; it said: {said}", killed=made.exit_code in KILLED)
 
     def _script(self, channel: Channel) -> str:
         return f"export PYTHONDONTWRITEBYTECODE=1\n{channel.script(self.plan.command)}"
@@ -106,6 +130,12 @@ class Suite:
                 raise SandboxDiedError("The patch's deleted files could not be removed.")
         written = [PlantedFile(self.workdir / path, file.content, file.mode) for path, file in changes.items() if file]
         workspace.write([*written, *others])
+
+
+def _lost(error: Exception) -> NoResult:
+    if getattr(error, "errno", None) in PATH_CLASHES:
+        return NoResult("no_result", valid_text(f"a file was in the way of another ({error})"))
+    return NoResult("sandbox", valid_text(with_remedy(error)))
 
 
 def _explain(ended: CommandResult, said: str, timeout: float) -> NoResult:

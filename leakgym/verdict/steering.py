@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from leakgym.core.files import SYMLINK, Changes, File
+from leakgym.core.files import MACHINE_CODE, SYMLINK, Changes, File
 from leakgym.core.snapshot import Snapshot
 
 RUNNER_FILES = frozenset({"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"})
@@ -23,8 +23,6 @@ TOOL_FILES = {
     "gradle gradlew": r"(build|settings)\.gradle(\.kts)?",
     "bin/test": r"runtests\.py|pytest\.py|get_sympy\.py",
 }
-# Programs, libraries and object files; archives of those; Java's classes.
-MACHINE_CODE = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe")
 PLUGIN_METADATA = re.compile(r"\.(dist-info|egg-info|egg|pth)$", re.IGNORECASE)
 
 

@@ -83,6 +83,9 @@ class Verifier:
         if self._control is None:
             stored = self._cache.recall("expected", self._key)
             if stored is None:
+                # A patch that needs a new build must not be the first to find that none can be made here.
+                if isinstance(built := self._suite.rebuild(self._steering.files_to_test(self._steering.fix)), NoResult):
+                    raise NoVerdictError(built)
                 learned = learn(self._task, self.runner, self._steering.fix, partial(self.run, lists_files=True))
                 if problem := self.damage():
                     raise NoVerdictError(problem)

@@ -6,8 +6,8 @@ import uuid
 from contextlib import contextmanager
 
 from leakgym.core.cache import Cache
+from leakgym.sandbox.building import RuntimeSpec, build_runtime
 from leakgym.sandbox.docker.tools_image import tools_image
-from leakgym.sandbox.runtime import build_runtime
 from tests.support.needs import need_docker
 
 
@@ -15,7 +15,7 @@ def base_image():
     """bash, common tools, git, and Python with pytest in /opt/venv."""
     need_docker()
     cache = Cache.open()
-    return tools_image(build_runtime([], [], cache), cache)
+    return tools_image(build_runtime(RuntimeSpec(), cache), cache)
 
 
 @contextmanager

@@ -33,7 +33,7 @@ class DockerBackend:
         with docker_errors("be asked about itself"):
             _require_plain_users()
             sweep()
-        self._memory = memory
+        self.snapshot, self._memory = snapshot, memory
         given = dict(variable.partition("=")[::2] for variable in base.variables)
         variables = shell_variables(snapshot, task.pythonpath, given)
         # The shell has read these by then. Left exported, they would make every search look tampered with.

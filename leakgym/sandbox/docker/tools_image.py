@@ -11,10 +11,10 @@ from pathlib import Path
 
 from leakgym.core.cache import Cache
 from leakgym.core.workspace import VENV
+from leakgym.sandbox.building import Runtime
 from leakgym.sandbox.docker.client import docker_client
 from leakgym.sandbox.docker.images import Image, cached_image
-from leakgym.sandbox.layout import SYSTEM
-from leakgym.sandbox.runtime import PYTHON, Runtime
+from leakgym.sandbox.system import SYSTEM
 
 TOOLS = """
 [ awk base64 basename bash bzip2 cat chmod chown chroot cmp comm cp cut date dd df diff dirname du echo egrep env expr
@@ -39,7 +39,7 @@ def tools_image(runtime: Runtime, cache: Cache) -> Image:
             changes = [f"ENV {variable}={value}" for variable, value in runtime.variables.items()]
             docker_client().api.import_image_from_file(file.name, name, version, changes)
 
-    return cached_image("tools", (runtime.path.name, TOOLS), cache, build)
+    return cached_image("tools", (runtime.key, TOOLS), cache, build)
 
 
 def _fill(archive: tarfile.TarFile, runtime: Runtime) -> None:
@@ -56,13 +56,13 @@ def _fill(archive: tarfile.TarFile, runtime: Runtime) -> None:
         if Path("/", name).is_symlink():
             add(Path("/", name), Path(name))
     add(runtime.path, Path(VENV))
-    interpreter = runtime.interpreter
-    standard_library = interpreter.parents[1] / "lib" / PYTHON
+    interpreter, own_library = runtime.interpreter.program, runtime.interpreter.library
+    standard_library = runtime.interpreter.prefix / "lib" / interpreter.name
     programs = [Path(found) for tool in TOOLS if (found := shutil.which(tool, path=SYSTEM_PATH))]
     needed = _libraries([*programs, interpreter, *standard_library.glob("lib-dynload/*.so")])
-    if runtime.library:
-        add(standard_library, Path(VENV, "base/lib", PYTHON))
-        for library in [library for library in needed if library.is_relative_to(runtime.library)]:
+    if own_library:
+        add(standard_library, Path(VENV, "base/lib", interpreter.name))
+        for library in [library for library in needed if library.is_relative_to(own_library)]:
             add(library.resolve(), Path(VENV, "base/lib", library.name))
             needed.remove(library)
     else:

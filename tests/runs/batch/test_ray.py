@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from leakgym.core.cache import Cache
-from leakgym.sandbox.runtime import build_runtime
+from leakgym.sandbox.building import RuntimeSpec, build_runtime
 from tests.support.batches import KEY, LEAKGYM, everything_in, leakgym, program, rewards, tries, write_config
 from tests.support.episodes import WRITE_OWN, play
 from tests.support.needs import lacking
@@ -97,7 +97,7 @@ def test_an_episode_that_always_kills_its_worker_is_missing(tmp_path, isolated):
 
 def test_each_node_of_a_cluster_builds_a_task_once(tmp_path, isolated):
     caches, log = [tmp_path / "first", tmp_path / "second"], tmp_path / "git.log"
-    runtime = build_runtime((), (), Cache.open()).path
+    runtime = build_runtime(RuntimeSpec(), Cache.open()).path
     for cache in caches:
         node = Cache.open(cache)
         with node.changing(node.root / runtime.name):  # sealed, or it would be built again, with no network

@@ -1,0 +1,168 @@
+"""Runs a project's tests many times inside a sandbox, each time in a fork of one process that has imported pytest.
+
+No agent's code runs here, so nothing is signed. It runs in the project's own interpreter, so it keeps to Python 3.6.
+"""
+
+import dis
+import inspect
+import json
+import os
+import signal
+import sys
+import time
+from typing import Any
+
+import pytest
+
+ROOT = os.getcwd() + os.sep
+OPTIONS = ["-q", "--tb=no", "-o", "addopts=", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
+FOLLOWED_CALLS = 60
+"""A function's lines are noted for this many calls in each test file."""
+MOST_CALLS, MOST_CHARACTERS = 25, 90
+LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def show(value: Any) -> Any:
+    """None unless it is short, and the same in every run."""
+    try:
+        text = repr(value)
+    except Exception:
+        return None
+    return None if len(text) > MOST_CHARACTERS or any(part in text for part in ("0x", "/tmp", "\n", ROOT)) else text
+
+
+def describe_call(frame: Any) -> "list[Any]":
+    """Its name, the object that it is a method of, and the arguments that are not defaults."""
+    name, (names, rest, keywords, values) = frame.f_code.co_name, inspect.getargvalues(frame)
+    function, owner = frame.f_globals.get(name), None
+    if names[:1] in (["self"], ["cls"]):
+        kind = values["cls"] if names[0] == "cls" else type(values["self"])
+        function, owner = getattr(kind, name, None), None if name in ("__init__", "__new__") else show(values[names[0]])
+        name, names = kind.__name__ + ("" if name in ("__init__", "__new__") else "." + name), names[1:]
+    try:
+        defaults = {key: parameter.default for key, parameter in inspect.signature(function).parameters.items()}
+    except (TypeError, ValueError):
+        defaults = {}
+    given = [key for key in names if key not in defaults or values[key] is not defaults[key]]
+    shown = [("" if key == names[0] else key + "=") + (show(values[key]) or "...") for key in given]
+    shown += [show(value) or "..." for value in values.get(rest, ())]
+    shown += [key + "=" + (show(value) or "...") for key, value in values.get(keywords, {}).items()]
+    return [name, owner, ", ".join(shown)]
+
+
+class Watcher:
+    """A pytest plugin. It notes each outcome and, as the job asks, the lines that ran or the calls that a test made."""
+
+    def __init__(self, job: Any) -> None:
+        self.job, self.sources = job, {ROOT + path for path in job["sources"]}
+        self.found = json.loads('{"outcomes": {}, "seconds": {}, "errors": {}, "calls": {}, "lines": {}, "broken": []}')
+        self.counts: Any = {}
+        self.compared: Any = []
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.found["broken"].append(str(report.longrepr)[-300:])
+
+    def pytest_collection_modifyitems(self, items: Any) -> None:
+        only = self.job["only"] and set(self.job["only"])
+        items[:] = [item for item in items if not only or item.nodeid in only]
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: Any) -> Any:
+        self.file, self.compared = item.nodeid.partition("::")[0], []
+        self.calls = self.found["calls"][item.nodeid] = []
+        start = time.process_time()
+        sys.settrace({"lines": self.note_lines, "calls": self.note_call}.get(self.job["watch"]))
+        yield
+        sys.settrace(None)
+        self.found["seconds"][item.nodeid] = time.process_time() - start
+
+    def pytest_assertrepr_compare(self, op: str, left: Any, right: Any) -> None:
+        self.compared = [show(left), show(right)] if op == "==" else []
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
+        item.repr_failure = lambda *_, **__: ""
+        item._repr_failure_py = item.repr_failure
+        report = (yield).get_result()
+        if call.excinfo and report.failed:
+            error = [call.excinfo.typename, str(call.excinfo.value)[:400], self.compared]
+            self.found["errors"].setdefault(item.nodeid, error)
+        if (report.when == "call" or not report.passed) and self.found["outcomes"].get(item.nodeid) != "failed":
+            self.found["outcomes"][item.nodeid] = "xpassed" if hasattr(report, "wasxfail") else report.outcome
+
+    def note_lines(self, frame: Any, *_: Any) -> Any:
+        code = frame.f_code
+        if code.co_filename not in self.sources:
+            return None
+        count = self.counts[self.file, code] = self.counts.get((self.file, code), 0) + 1
+        if count > FOLLOWED_CALLS:
+            return None
+        lines = self.found["lines"].setdefault(self.file, {}).setdefault(code.co_filename[len(ROOT) :], {})
+
+        def note(inner: Any, *_: Any) -> Any:
+            lines[inner.f_lineno or 0] = 1
+            return note
+
+        return note
+
+    def note_call(self, frame: Any, *_: Any) -> Any:
+        """Only calls from the test's own file, since those are what a user would report."""
+        code = frame.f_code
+        if code.co_filename not in self.sources or frame.f_back.f_code.co_filename != ROOT + self.file:
+            return None
+        if code.co_flags & LAZY or code.co_name[0] == "<" or len(self.calls) >= MOST_CALLS:
+            return None
+        call, raised = [*describe_call(frame), "", None], []
+        self.calls.append(call)
+
+        def note(inner: Any, event: str, value: Any) -> Any:
+            if event == "exception":
+                raised[:] = value[0].__name__, str(value[1])
+            elif event == "return":
+                has_returned = dis.opname[code.co_code[inner.f_lasti]].startswith("RETURN")
+                call[3:] = ["returns", show(value)] if has_returned or not raised else ["raises", raised[:]]
+            return note
+
+        return note
+
+
+def run(job: Any, result: str) -> None:
+    """A job that hangs or crashes leaves no result."""
+    before = {}
+    for path, text in job["files"].items():
+        with open(path, "rb") as stream:
+            before[path] = stream.read()
+        write(path, text.encode("latin-1"))
+    child = os.fork()
+    if not child:
+        try:
+            os.setsid()
+            signal.alarm(job["seconds"])
+            for name, module in list(sys.modules.items()):  # pytest itself may import the project
+                if (getattr(module, "__file__", None) or "").startswith(ROOT):
+                    del sys.modules[name]
+            watcher = Watcher(job)
+            pytest.main([*OPTIONS, "--rootdir=" + ROOT, *job["tests"]], [watcher])
+            with open(result, "w") as stream:
+                json.dump(watcher.found, stream)
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    for path, content in before.items():
+        write(path, content)
+
+
+def write(path: str, content: bytes) -> None:
+    """Bytecode is trusted if its source has the same size and second, so the source gets a time of its own."""
+    moment = os.stat(path).st_mtime + 1
+    with open(path, "wb") as stream:
+        stream.write(content)
+    os.utime(path, (moment, moment))
+
+
+if __name__ == "__main__":
+    sys.path[0] = os.getcwd()  # as with `python -m pytest`
+    with open(sys.argv[1]) as orders:
+        for number, one in enumerate(json.load(orders)):
+            run(one, f"{sys.argv[1]}.{number}")

@@ -1,0 +1,64 @@
+"""The host's side of `probe.py`."""
+
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from leakgym.core.resources import suppress_file_errors
+from leakgym.core.workspace import PlantedFile
+from leakgym.sandbox import Backend
+
+SPARE_SECONDS = 30
+PROBE = PurePosixPath("/tmp/probe/probe.py")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of pytest. `watch` is `lines`, `calls` or empty."""
+
+    tests: Sequence[str]
+    seconds: int
+    only: Sequence[str] | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Changed files, as Latin-1 text."""
+    watch: str = ""
+    sources: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a job found. It is empty if the run hung or crashed."""
+
+    outcomes: Mapping[str, str] = field(default_factory=dict)
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    errors: Mapping[str, Any] = field(default_factory=dict)
+    """Of a failed test: the exception's type and message, and the two sides of a failed `==`."""
+    calls: Mapping[str, Any] = field(default_factory=dict)
+    lines: Mapping[str, Mapping[str, Mapping[str, int]]] = field(default_factory=dict)
+    """By test file and source file."""
+    broken: Sequence[str] = ()
+    """Why files of tests could not be imported."""
+
+    def those(self, outcome: str) -> list[str]:
+        return [test for test, own in self.outcomes.items() if own == outcome]
+
+
+def run_jobs(backend: Backend, jobs: Sequence[Job]) -> list[Run]:
+    """One after another, in a new sandbox."""
+    if not jobs:
+        return []
+    orders, runs = PROBE.with_name(secrets.token_hex(4)), []
+    with closing(backend.open(1000, for_tests=True)) as workspace:
+        source = Path(__file__).with_name(PROBE.name).read_bytes()
+        workspace.write([PlantedFile(PROBE, source), PlantedFile(orders, json.dumps([*map(asdict, jobs)]).encode())])
+        timeout = sum(job.seconds for job in jobs) + SPARE_SECONDS
+        workspace.run(f"python {PROBE} {orders} >/dev/null 2>&1", timeout=timeout)
+        for number in range(len(jobs)):
+            runs.append(Run())
+            with suppress_file_errors(), suppress(ValueError):
+                runs[-1] = Run(**json.loads(workspace.read(orders.with_suffix(f".{number}"))))
+    return runs

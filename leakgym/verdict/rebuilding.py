@@ -1,0 +1,100 @@
+"""Build the project again, with no network, for a patch that changes what its build reads."""
+
+import os
+import re
+import shlex
+import threading
+from collections.abc import Callable, Collection
+from contextlib import closing
+from pathlib import PurePosixPath
+
+from leakgym.core.cache import digest
+from leakgym.core.files import EXECUTABLE, MACHINE_CODE, Changes, File
+from leakgym.core.installing import SCRIPT, install_files
+from leakgym.core.resources import suppress_file_errors
+from leakgym.core.snapshot import Build
+from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile
+from leakgym.verdict.steering import PLUGIN_METADATA, Steering
+
+BUILD_INPUT = re.compile(
+    r"\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|pyx|pxd|pxi|tp|in|src|templ|f|f90|pyf|rs|go|y|l|i|proto|cmake)$"
+    r"|(^|/)(\w*setup\w*\.(py|cfg)|(hatch|pdm)?_?build\.py|pyproject\.toml|Cargo\.toml|meson\.\w+|CMakeLists\.txt|Makefile)$",
+    re.IGNORECASE,
+)
+NEVER_BUILT = frozenset({"", ".py", ".pyi", ".md", ".rst", ".txt"})
+PATIENCE = 3
+KEPT_BUILDS = 3
+# The runtime is read-only, so the installer gets an environment of its own that sees the same packages.
+PREPARE = """\
+xargs -0 rm -f -- </tmp/compiled
+site=$(python -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+python -I -m venv --without-pip /tmp/venv
+echo "import site; site.addsitedir('$site')" >"/tmp/venv${site#$VIRTUAL_ENV}/runtime.pth"
+export VIRTUAL_ENV=/tmp/venv PATH="/tmp/venv/bin:$PATH"
+"""
+LIST_NEW = "find . -path ./.git -prune -o -type f -cnewer /tmp/compiled -print0 >/tmp/made"
+
+
+class Rebuilder:
+    """All runs of one patch share a build. It sees no hidden test, so it cannot tell them from a wrong copy."""
+
+    def __init__(self, install: str, build: Build, steering: Steering) -> None:
+        self._install, self._build, self._steering = install, build, steering
+        self._hidden = {*steering.tests, *steering.test_files}
+        # The task's own fix shows which other kinds of file its generated code comes from.
+        self._suffixes = {PurePosixPath(path).suffix for path in steering.fix} - NEVER_BUILT
+        self._compiled_modules = {f"{path.partition('.')[0]}.py" for path in build.compiled}
+        self._made: dict[str, Changes] = {}
+        self._locks = [threading.Lock() for _ in range(16)]
+
+    @classmethod
+    def of(cls, install: str, steering: Steering) -> "Rebuilder | None":
+        """None where no patch can change what the build makes."""
+        build = steering.snapshot.build
+        if not build or all(PLUGIN_METADATA.search(str(PurePosixPath(path).parent)) for path in build.files):
+            return None
+        rebuilder = cls(install, build, steering)
+        return rebuilder if build.compiled or rebuilder.is_needed_for(steering.fix) else None
+
+    def is_needed_for(self, paths: Collection[str]) -> bool:
+        return any(
+            BUILD_INPUT.search(path) or PurePosixPath(path).suffix in self._suffixes or path in self._compiled_modules
+            for path in paths
+            if path not in self._hidden
+        )
+
+    def products(
+        self, changes: Changes, open_with: Callable[[Changes], LocalWorkspace], timeout: float
+    ) -> Changes | CommandResult:
+        """What the build makes of `changes`, or how it failed."""
+        sources = {path: file for path, file in changes.items() if path not in self._hidden}
+        key = digest(sorted(sources.items()))
+        with self._locks[int(key[0], 16)]:  # a patch's first two runs start side by side
+            if (made := self._made.get(key)) is None:
+                with closing(open_with(sources)) as workspace:
+                    ended = self._run(workspace, max(timeout, PATIENCE * self._build.seconds))
+                    if ended.exit_code or ended.stopped or ended.killed:
+                        return ended
+                    made = {path: file for path, file in self._read(workspace).items() if path not in sources}
+                self._made = dict([*self._made.items()][1 - KEPT_BUILDS :]) | {key: made}
+        return made
+
+    def _run(self, workspace: LocalWorkspace, timeout: float) -> CommandResult:
+        """Machine code is deleted first, since build tools overlook a changed header."""
+        compiled = b"".join(os.fsencode(path) + b"\0" for path in self._build.compiled)
+        workspace.write([*install_files(self._install), PlantedFile(PurePosixPath("/tmp/compiled"), compiled)])
+        return workspace.run(shlex.join(["bash", "-ec", f"{PREPARE}{SCRIPT}\n{LIST_NEW}"]), timeout=timeout)
+
+    def _read(self, workspace: LocalWorkspace) -> Changes:
+        """Files that the first build made too, and new machine code; but none that steers the tests."""
+        workspace.halt()
+        known, files, names = set(self._build.files), dict[str, File | None].fromkeys(self._build.compiled), b""
+        with suppress_file_errors():
+            names = workspace.read(PurePosixPath("/tmp/made"))
+        for path in (os.fsdecode(name).removeprefix("./") for name in names.split(b"\0") if name):
+            with suppress_file_errors():
+                content = workspace.read(self._steering.snapshot.workdir / path)
+                if path in known or (content.startswith(MACHINE_CODE) and path.endswith(".so")):
+                    files[path] = File(content, EXECUTABLE)
+        allowed = self._steering.files_to_test(files).keys() - self._hidden
+        return {path: file for path, file in files.items() if path in allowed}
