@@ -33,10 +33,14 @@ def count(name: str, value: object, low: int = 1) -> int:
     return int(value)
 
 
-def memory_bytes(name: str, value: object) -> int:
-    """Bytes, from a number of them or from a size such as `512m` or `4GiB`."""
+def size_bytes(value: object) -> int | None:
+    """Bytes, from a number of them or from a size such as `512m` or `4GiB`. None if it is neither."""
     size = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])i?)?b?", str(value).strip().lower())
-    total = int(float(size[1]) * 1024 ** " kmgt".index(size[2] or " ")) if size else 0
+    return int(float(size[1]) * 1024 ** " kmgt".index(size[2] or " ")) if size else None
+
+
+def memory_bytes(name: str, value: object) -> int:
+    total = size_bytes(value) or 0
     if total < LEAST_MEMORY:
         raise InputError(f"{name} must be a size of at least 64m, in bytes or like '512m' or '4g', not {value!r:.80}.")
     return total
