@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from leakgym import __version__
-from leakgym.cli import arms, audit, check, demo, replay, report, run, tasks
+from leakgym.cli import arms, audit, cache, check, demo, replay, report, run, tasks
 from leakgym.cli.options import add_common_options
 from leakgym.core.errors import InputError, LeakgymError
 from leakgym.core.files import printable
@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"leakgym {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, check, tasks, audit, run, replay, arms, report):
+    for module in (demo, check, tasks, audit, run, replay, arms, report, cache):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,24 +14,35 @@ from typing import Any
 import platformdirs
 from filelock import FileLock, Timeout
 
+from leakgym.core.claims import claim
 from leakgym.core.errors import SetupError
 from leakgym.core.resources import naming_limits, remedy_for, suppress_file_errors
 from leakgym.core.seals import Seal
 
 FORMAT = "v2"
+PARTS = ("partial", "seals", "locks")
+ENTRY_NAME = re.compile(r"[\w-]+-[0-9a-f]{24}")
 ADVICE = "Set cache_dir or LEAKGYM_CACHE to a folder that you can write to."
 
 
 @dataclass(frozen=True)
 class Cache:
-    """Entries appear whole or not at all, and one that is damaged is built again."""
+    """Entries appear whole or not at all, and one that is damaged is built again.
+
+    An entry that a process has asked for is not pruned while that process lives.
+    """
 
     root: Path
 
     @classmethod
-    def open(cls, folder: str | os.PathLike[str] | None = None) -> "Cache":
+    def at(cls, folder: str | os.PathLike[str] | None = None) -> "Cache":
+        """Unlike `open`, it makes and removes nothing."""
         chosen = folder or os.environ.get("LEAKGYM_CACHE") or platformdirs.user_cache_dir("leakgym")
-        cache = cls(Path(chosen).expanduser().resolve() / FORMAT)
+        return cls(Path(chosen).expanduser().resolve() / FORMAT)
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str] | None = None) -> "Cache":
+        cache = cls.at(folder)
         cache._lay_out()
         cache._sweep()
         return cache
@@ -38,7 +50,7 @@ class Cache:
     def folder(self, kind: str, key: object, build: Callable[[Path], None]) -> Path:
         """The folder for `key`, which `build` fills unless it stands undamaged."""
         name = f"{kind}-{digest(key)}"
-        seal, partial = self._seal(name), self.root / "partial" / name
+        seal, partial = self._use(name), self.root / "partial" / name
         if not seal.holds():
             with naming_limits(), self.lock(name):
                 if not seal.holds():
@@ -63,7 +75,7 @@ class Cache:
 
     def receipt(self, path: Path) -> "Receipt":
         """For the entry that holds `path`, as it stands now."""
-        seal = self._seal(path.relative_to(self.root).parts[0])
+        seal = self._use(path.relative_to(self.root).parts[0])
         return Receipt(self, seal, seal.edition())
 
     def lock(self, name: str) -> FileLock:
@@ -72,7 +84,10 @@ class Cache:
 
     def recall(self, kind: str, key: object) -> Any:
         """What `remember` stored, or None."""
-        seal = self._seal(f"{kind}-{digest(key)}")
+        name = f"{kind}-{digest(key)}"
+        if not self._seal(name).edition():
+            return None
+        seal = self._use(name)
         with suppress_file_errors(), suppress(ValueError):
             return json.loads((seal.folder / "value.json").read_bytes()) if seal.holds() else None
         return None
@@ -87,13 +102,32 @@ class Cache:
             self.folder(kind, key, store)
         return value if (stored := self.recall(kind, key)) is None else stored
 
+    @property
+    def claims(self) -> Path:
+        return self.root / "locks" / "claims"
+
+    def stamp(self, name: str) -> Path:
+        """An empty file whose time is that of the entry's last use."""
+        return self.root / "locks" / f"{name}.used"
+
+    def _use(self, name: str) -> Seal:
+        """The claim comes before any look at the entry, which is then either removed already or there to stay."""
+        with naming_limits(), suppress_file_errors():  # a cache that is read-only or has no locks cannot be pruned
+            try:
+                claim(self.claims, name)
+            except FileNotFoundError:
+                self._lay_out()
+                claim(self.claims, name)
+            self.stamp(name).touch()
+        return self._seal(name)
+
     def _seal(self, name: str) -> Seal:
         return Seal(self.root / "seals" / name, self.root / name)
 
     def _lay_out(self) -> None:
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for name in ("partial", "seals", "locks"):
+            for name in PARTS:
                 (self.root / name).mkdir(exist_ok=True)
         except OSError as error:
             advice = remedy_for(error) or ADVICE
@@ -102,8 +136,9 @@ class Cache:
     def _sweep(self) -> None:
         """Remove what a killed process left half built."""
         for partial in (self.root / "partial").iterdir():
-            with suppress(Timeout), self.lock(partial.name).acquire(timeout=0):
-                _remove(partial)
+            if ENTRY_NAME.fullmatch(partial.name):
+                with suppress(Timeout), self.lock(partial.name).acquire(timeout=0):
+                    _remove(partial)
 
 
 @dataclass(frozen=True)
@@ -121,6 +156,7 @@ class Receipt:
     def is_sound(self) -> bool:
         """Whether that build still stands undamaged. If not, no process takes it for current any more."""
         if self.seal.holds() and self.is_current():
+            self.cache._use(self.seal.folder.name)  # a long run asks for its folders only once
             return True
         with suppress(OSError, SetupError), self.cache.lock(self.seal.folder.name):
             if self.is_current():

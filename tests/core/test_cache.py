@@ -39,7 +39,7 @@ def test_a_failed_build_leaves_nothing_and_is_tried_again(cache):
 
 
 def test_opening_sweeps_an_abandoned_build_and_spares_a_running_one(tmp_path, cache):
-    abandoned = cache.root / "partial/thing-0"
+    abandoned = cache.root / f"partial/thing-{'0' * 24}"
     abandoned.mkdir()
 
     def build(folder):
