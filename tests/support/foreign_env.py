@@ -21,6 +21,11 @@ from tests.support.images import base_image
 SUBMIT = {"tool": "submit"}
 
 
+def as_root(member):
+    member.uid = member.gid = 0
+    return member
+
+
 def checkout():
     return prepare(TASK, SandboxSettings()).snapshot.path
 
@@ -51,7 +56,7 @@ class Container:
         self._made = base_image().container(["sleep", "infinity"], working_dir="/testbed", init=True)
         self.container, layer = self._made.__enter__(), io.BytesIO()
         with tarfile.open(fileobj=layer, mode="w") as archive:
-            archive.add(checkout(), "testbed", filter=lambda member: member.replace(uid=0, gid=0, deep=False))
+            archive.add(checkout(), "testbed", filter=as_root)
         self.container.put_archive("/", layer.getvalue())
         self.container.start()
 

@@ -85,7 +85,8 @@ def task_image(base: Image, snapshot: Snapshot, scrub: Scrub, cache: Cache) -> T
 
 def _pack(file: IO[bytes], snapshot: Snapshot, leaks: Collection[str], init: str) -> None:
     def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+        return member
 
     texts = {
         "leaks": "".join(f"{path}\0" for path in leaks),
