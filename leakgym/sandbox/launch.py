@@ -17,12 +17,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from leakgym.core.errors import SetupError
+from leakgym.core.resources import remedy_for
 from leakgym.sandbox.base import DISK_BYTES, INODES
 from leakgym.sandbox.cgroups import Cgroup
 from leakgym.sandbox.launched import Launched
 from leakgym.sandbox.layout import WRITABLE, Layout
 from leakgym.sandbox.seccomp import seccomp_program
 from leakgym.sandbox.shell import Pipes, script
+from leakgym.sandbox.user_namespace import enter_new, has_sys_admin
 
 # When the trainer is root, agents run as this otherwise unused user.
 AGENT_UID = 60999
@@ -34,7 +36,8 @@ INIT_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 STATE_FOLDERS = ("upper", "work", "opt/venv", "shm", *WRITABLE, "home/dev", "var/tmp")
 NAMESPACE_ADVICE = (
     "A sandbox needs user, mount and process namespaces. On Ubuntu 24.04 or later, run: "
-    "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0. In a container, start it with --privileged."
+    "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0. In a container, start it with --privileged, or with "
+    "--security-opt for each of seccomp=unconfined, apparmor=unconfined and systempaths=unconfined."
 )
 
 
@@ -61,14 +64,18 @@ def _agent_uid_exists() -> bool:
     return any(first <= AGENT_UID < first + count for first, _, count in ranges)
 
 
+def _needs_user_namespace() -> bool:
+    return not (is_privileged() and has_sys_admin())
+
+
 def overlay_may_work() -> bool:
-    """Unprivileged, an overlay keeps its notes in user attributes, which tmpfs has since Linux 6.6."""
-    return is_privileged() or tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 6)
+    """In a user namespace, an overlay keeps its notes in user attributes, which tmpfs has since Linux 6.6."""
+    return not _needs_user_namespace() or tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 6)
 
 
 def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack) -> Launched:
     """Start `init.sh` in a new sandbox, without waiting for it. `cleanup` receives all that must be released."""
-    privileged, secret = is_privileged(), secrets.token_hex(16)
+    privileged, own_users, secret = is_privileged(), _needs_user_namespace(), secrets.token_hex(16)
     with ExitStack() as theirs:
 
         def pipe(reader: ExitStack, writer: ExitStack) -> tuple[int, int]:
@@ -92,7 +99,7 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
             os.pwrite(passed[-1], content, 0)
             return str(passed[-1])
 
-        for path, text in layout.files(overlay=overlay, privileged=privileged).items():
+        for path, text in layout.files(overlay=overlay, privileged=not own_users).items():
             arguments += ["--file", holding(os.fsencode(text)), path]
         if program := seccomp_program():
             arguments += ["--seccomp", holding(program)]
@@ -100,6 +107,12 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
         if privileged:
             _hand_over(layout.snapshot.checkout)
             os.fchown(output[1], AGENT_UID, AGENT_UID)  # so that /dev/stdout can be opened
+            if own_users:
+                try:
+                    arguments[:0] = enter_new(AGENT_UID, INIT_PATH, cleanup)
+                except PermissionError as error:
+                    advice = remedy_for(error) or f"Root needs a container's default capabilities. {NAMESPACE_ADVICE}"
+                    raise SetupError(f"Cannot make a user namespace for a sandbox: {error}\n{advice}") from error
         else:
             arguments += ["--unshare-user", "--uid", "0", "--gid", "0"]
         variables = [f"{name}={value}" for name, value in layout.variables().items()]
@@ -115,7 +128,7 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
             "FOLDERS": " ".join(f"/state/{name}" for name in STATE_FOLDERS),
             "SIGNALS": _signal_reset(),
             "COPY": "" if overlay else "yes",
-            "OWN_USERS": "yes" if "--unshare-user" in arguments else "",
+            "OWN_USERS": "yes" if own_users else "",
             "OWNER": AGENT_UID if privileged else 0,
             "DROP": f"setpriv --reuid={AGENT_UID} --regid={AGENT_UID} --clear-groups" if privileged else "",
         }
