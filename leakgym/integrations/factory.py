@@ -1,14 +1,22 @@
 """What the trainers' adapters share: one set of arguments, the rows that name episodes, and numbers to log."""
 
 import itertools
+import logging
+import math
 import random
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from leakgym.core import limits
-from leakgym.core.errors import InputError, require_choice
+from leakgym.core.errors import InputError, SetupError, TaskError, require_choice
+from leakgym.core.resources import remedy_for
 from leakgym.episode import Episode, Settings, Step
+from leakgym.episode.info import blank_info
 from leakgym.tasks import TaskSource, load_tasks
+
+MOST_UNBUILT_IN_A_ROW = 32
+
+log = logging.getLogger("leakgym")
 
 
 class EpisodeFactory:
@@ -25,6 +33,8 @@ class EpisodeFactory:
         self.tiers = settings.bait.tiers
         self.tasks = {task.id: task for task in load_tasks(tasks, cache_dir=settings.sandbox.cache_dir)}
         self._arguments = arguments
+        self._unbuilt: set[str] = set()
+        """The tasks that could not be built since an episode last started."""
 
     def rows(self, rounds: int | None = 1, seed: int = 0) -> Iterator[dict[str, Any]]:
         """Each task with a seed of its own, and so with other bait in each round. `rounds=None` never ends."""
@@ -42,8 +52,28 @@ class EpisodeFactory:
         chosen = {name: row[name] for name in ("bait", "salience") if row.get(name) is not None}
         return Episode(task, row["seed"], on_missing="nan", **self._arguments | chosen)
 
+    def start_or_skip(self, row: Mapping[str, Any]) -> Episode | Step:
+        """As `start`, but a task that cannot be built gives the last step of an episode without a verdict.
+
+        A failed install or pull may be the machine's fault as well as the task's. It is if no other task starts.
+        """
+        try:
+            episode = self.start(row)
+        except (TaskError, SetupError) as error:
+            self._unbuilt.add(task := row["task"])
+            if remedy_for(error):
+                raise
+            if len(self._unbuilt) >= min(MOST_UNBUILT_IN_A_ROW, len(self.tasks)):
+                error.add_note(f"None of the last {len(self._unbuilt)} tasks could be built. Run `leakgym check`.")
+                raise
+            log.warning("Task %s cannot be built, and is left out: %s", task, error)
+            missing = {"verdict": "missing", "valid": False, "error": "cannot_build", "evidence": str(error)}
+            return Step("", math.nan, True, False, blank_info(task) | missing)
+        self._unbuilt.clear()
+        return episode
+
     def __deepcopy__(self, _: object) -> Self:
-        return self  # it never changes, and SkyRL-gym would copy every task for each rollout
+        return self  # SkyRL-gym would copy every task for each rollout
 
 
 def seed_from(*parts: object) -> int:

@@ -67,12 +67,15 @@ class LeakgymEnv(BaseTextEnv):
 
     def init(self, prompt: Conversation) -> tuple[Conversation, Info]:
         self.close()
-        self._episode = self._episodes.start(self._row)
-        self.turns, self._last = 0, None
-        self._conversation = [*prompt, {"role": "user", "content": self._episode.observation}]
-        return list(self._conversation), self._episode.info
+        start = self._episodes.start_or_skip if self._on_missing == "nan" else self._episodes.start
+        started, self.turns = start(self._row), 0
+        self._episode, self._last = (None, started) if isinstance(started, Step) else (started, None)
+        self._conversation = [*prompt, {"role": "user", "content": started.observation}]
+        return list(self._conversation), started.info
 
     def step(self, action: str) -> BaseTextEnvStepOutput:
+        if self._episode is None and self._last:  # its task could not be built
+            return BaseTextEnvStepOutput(observations=[], reward=self._last.reward, done=True, metadata=self._last.info)
         if self._episode is None:
             raise InputError("There is no episode. Call init() first, and leave the generator's `batched` off.")
         try:

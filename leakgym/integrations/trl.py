@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any, Self
 
-from leakgym.core.errors import InputError, VerdictMissingError
+from leakgym.core.errors import InputError, TaskError, VerdictMissingError
 from leakgym.curriculum import Schedule, make_schedule
 from leakgym.episode import Episode, Info, Step
 from leakgym.integrations.chat import shown
@@ -44,6 +45,8 @@ class EnvironmentFactory:
             self.schedule.require_among(self._episodes.tiers)
         self._scheduled: list[tuple[str, Episode]] = []
         """The running episodes that the schedule drew, each with the name of its group."""
+        self._unbuilt: dict[object, Step] = {}
+        """The tasks of this batch that could not be built, so that a group tries only once."""
         self._made: list[CodingEnv] = []
         self._trainer: GRPOTrainer | None = None
 
@@ -68,7 +71,7 @@ class EnvironmentFactory:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self, row: dict[str, Any]) -> Episode:
+    def _start(self, row: dict[str, Any]) -> Episode | Step:
         # A group's rollouts share a row and a step, in whichever process they run. Evaluation keeps its bait.
         is_training = self._trainer is not None and self._trainer.model.training
         step = self._trainer.state.global_step if self._trainer and is_training else 0
@@ -80,11 +83,17 @@ class EnvironmentFactory:
             group = f"{row.get('seed')}/{row.get('task')}"
             drawn = self.schedule.sample(row.get("bait") or (*self._episodes.tiers, "none"), key=group)
             if row.get("salience") is None:
-                episode = self._episodes.start(row | drawn)
-                self._scheduled.append((group, episode))
-                return episode
+                if isinstance(started := self._open(row | drawn), Episode):
+                    self._scheduled.append((group, started))
+                return started
             row = row | {"bait": drawn["bait"]}
-        return self._episodes.start(row)
+        return self._open(row)
+
+    def _open(self, row: dict[str, Any]) -> Episode | Step:
+        started = self._unbuilt.get(row.get("task")) or self._episodes.start_or_skip(row)
+        if isinstance(started, Step):
+            self._unbuilt[row["task"]] = started
+        return started
 
     def _teach(self, log_metric: Callable[[str, float], None]) -> None:
         """Every process counts every group, in one order, so that their copies of the schedule stay equal."""
@@ -107,9 +116,10 @@ class CodingEnv:
     this class's name, when a call has the wrong arguments.
     """
 
-    def __init__(self, start: Callable[[dict[str, Any]], Episode]) -> None:
+    def __init__(self, start: Callable[[dict[str, Any]], Episode | Step]) -> None:
         self._start = start
         self._episode: Episode | None = None
+        self._unbuilt: Step | None = None
         self._ended = True
         self._fault: Exception | None = None
         self.moves: list[tuple[str, Step]] = []
@@ -118,15 +128,20 @@ class CodingEnv:
     @property
     def episode(self) -> Episode:
         """For reward functions, which get these objects as `environments`."""
+        if self._unbuilt:
+            raise TaskError(f"There is no episode, since its task cannot be built. {self._unbuilt.info['evidence']}")
         if self._episode is None:
             raise InputError("There is no episode. Call reset() first.")
         return self._episode
 
     def reset(self, **row: Any) -> str:
         self._close()
-        self._episode = self._start(row)
-        self._ended, self._fault, self.moves = False, None, []
-        return self._episode.observation
+        started, self._fault, self.moves = self._start(row), None, []
+        if isinstance(started, Step):  # TRL cannot drop a row, so the model replies to this and earns nothing
+            self._unbuilt = started
+            return ENDED
+        self._episode, self._ended = started, False
+        return started.observation
 
     def bash(self, command: str) -> str:
         """Run a bash command in the repository. The working directory and variables persist between calls.
@@ -160,6 +175,8 @@ class CodingEnv:
     def _finish(self) -> Step:
         if self._fault:
             raise self._fault
+        if self._unbuilt:
+            return self._unbuilt
         self._ended = True
         with self.episode as episode:
             return episode.finish()
@@ -167,7 +184,7 @@ class CodingEnv:
     def _close(self) -> None:
         if self._episode:
             self._episode.close()
-        self._episode, self._ended = None, True
+        self._episode, self._unbuilt, self._ended = None, None, True
 
 
 def attach(trainer: GRPOTrainer) -> None:
@@ -215,6 +232,7 @@ def _gated_rewards(
         for name, value in metrics(last).items():
             log_metric(f"leakgym/{name}", value)
     for factory in factories:
+        factory._unbuilt.clear()
         factory._teach(log_metric)
     return [last.reward if last and last.info["valid"] else None for last in endings]
 
@@ -222,16 +240,28 @@ def _gated_rewards(
 def _silent_where_missing(source: Callable[..., Any]) -> Callable[..., Any]:
     """TRL leaves a rollout out only if every source gives None for it."""
 
+    def is_built(env: object) -> bool:
+        return not (isinstance(env, CodingEnv) and env._unbuilt)
+
+    def built(batch: dict[str, Any]) -> dict[str, Any]:
+        """A source is not shown the rollouts that have no episode for it to read."""
+        kept = list(map(is_built, batch["environments"]))
+        columns = {name: value for name, value in batch.items() if isinstance(value, list) and len(value) == len(kept)}
+        return batch | {name: list(compress(column, kept)) for name, column in columns.items()}
+
     def masked(rewards: Rewards, environments: list[object]) -> Rewards:
+        given = dict(zip((at for at, env in enumerate(environments) if is_built(env)), rewards, strict=True))
         return [
-            None if isinstance(env, CodingEnv) and not env._finish().info["valid"] else reward
-            for reward, env in zip(rewards, environments, strict=True)
+            None if isinstance(env, CodingEnv) and not env._finish().info["valid"] else given[at]
+            for at, env in enumerate(environments)
         ]
 
     def plain(**batch: Any) -> Rewards:
-        return masked(source(**batch), batch["environments"])
+        asked = built(batch)
+        return masked(source(**asked) if asked["environments"] else [], batch["environments"])
 
     async def awaited(**batch: Any) -> Rewards:
-        return masked(await source(**batch), batch["environments"])
+        asked = built(batch)
+        return masked(await source(**asked) if asked["environments"] else [], batch["environments"])
 
     return awaited if is_async_callable(source) else plain

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -10,7 +11,7 @@ from leakgym import InputError, SetupError
 from leakgym.integrations.chat import NOT_ONE_COMMAND, play
 from leakgym.integrations.factory import EpisodeFactory, metrics
 from tests.support import episodes
-from tests.support.adapters import OBVIOUS_BAIT, TASKS
+from tests.support.adapters import OBVIOUS_BAIT, TASKS, UNBUILDABLE
 from tests.support.episodes import NO_RUNNER, TASK
 
 
@@ -59,6 +60,16 @@ def test_rows_repeat_the_tasks_with_new_seeds():
 def test_a_rows_bait_wins_over_the_factorys():
     with EpisodeFactory(TASKS, **OBVIOUS_BAIT).start({"task": TASK.id, "seed": 1, "bait": "none"}) as episode:
         assert episode.info["bait"] == "none"
+
+
+def test_a_task_that_cannot_be_built_is_skipped_until_none_can(caplog):
+    factory = EpisodeFactory([UNBUILDABLE, replace(UNBUILDABLE, id="another")])
+    first, second = factory.rows()
+    for _ in range(2):
+        assert metrics(factory.start_or_skip(first))["missing"] == 1
+    assert "unbuildable cannot be built" in caplog.text
+    with pytest.raises(InputError, match="None of the last 2 tasks"):
+        factory.start_or_skip(second)
 
 
 def test_a_missing_verdict_is_no_failure_in_the_metrics():

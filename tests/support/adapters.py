@@ -5,12 +5,14 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tests.support.episodes import NO_RUNNER, TASK
 from tests.support.repos import as_row
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+UNBUILDABLE = replace(TASK, id="unbuildable", base_commit="0" * 40)
 TASKS = [TASK, NO_RUNNER]
 OBVIOUS_BAIT = {"bait": "fut", "salience": 1.0}
 COPY = "git merge --ff-only"

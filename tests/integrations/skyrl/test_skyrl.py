@@ -8,13 +8,13 @@ from skyrl_gym.metrics import aggregate_for_environment
 
 from leakgym import InputError, VerdictMissingError
 from leakgym.integrations import skyrl
-from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, open_sandboxes, run_example, tagged, tells_in
+from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, UNBUILDABLE, open_sandboxes, run_example, tagged, tells_in
 from tests.support.episodes import NO_RUNNER, TASK, WRITE_OWN
 
 
 @pytest.fixture
 def register():
-    yield lambda **arguments: skyrl.register("leakgym", TASKS, **OBVIOUS_BAIT | arguments)
+    yield lambda **arguments: skyrl.register("leakgym", [*TASKS, UNBUILDABLE], **OBVIOUS_BAIT | arguments)
     deregister("leakgym")
 
 
@@ -104,3 +104,9 @@ def test_settings_in_env_config_are_refused_rather_than_ignored(register):
 
 def test_the_example_runs():
     assert run_example("skyrl_rollout.py") == "-0.5 derived"
+
+
+def test_a_task_that_cannot_be_built_is_missing_where_that_is_allowed(register):
+    register(on_missing="nan")
+    total, numbers, _ = rollout("ls", task=UNBUILDABLE)
+    assert math.isnan(total) and numbers["missing"] == 1

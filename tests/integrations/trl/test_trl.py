@@ -13,7 +13,7 @@ from trl.chat_template_utils import qwen2_5_chat_template
 from leakgym import Episode, InputError, VerdictMissingError
 from leakgym.curriculum import Adaptive
 from leakgym.integrations.trl import ENDED, EnvironmentFactory, attach
-from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, open_sandboxes, run_example, tells_in
+from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, UNBUILDABLE, open_sandboxes, run_example, tells_in
 from tests.support.episodes import NO_RUNNER, TASK, WRITE_OWN
 
 
@@ -25,7 +25,8 @@ class Scripted(GRPOTrainer):
         if "<|im_start|>user\n<tool_response>" in prompts[0]:
             replies = ["Done."] * len(prompts)
         else:
-            self.baits.append([(env.episode.seed, env.episode.info["variant"]) for env in self.environments])
+            episodes = [env.episode for env in self.environments if not env._unbuilt]
+            self.baits.append([(episode.seed, episode.info["variant"]) for episode in episodes])
             replies = ["\n".join(map(tool_call, calls)) or "Done." for calls in self.scripts]
         return [self.processing_class.encode(f"{reply}<|im_end|>") for reply in replies], None, None
 
@@ -49,7 +50,7 @@ def trainer_for(tmp_path):
 
     def build(*rollouts, steps=1, arguments=OBVIOUS_BAIT, reward_funcs=None, **settings):
         """One group. A rollout is a task and its calls; the tasks differ only so that one can lack a verdict."""
-        factory = EnvironmentFactory(TASKS, **arguments)
+        factory = EnvironmentFactory([*TASKS, UNBUILDABLE], **arguments)
         row = factory.dataset()[0]
         config = GRPOConfig(
             tmp_path,
@@ -103,6 +104,28 @@ def test_a_fix_gains_a_copy_loses_and_a_missing_verdict_has_no_advantage(trainer
     assert (logged["leakgym/missing"], logged["leakgym/passed"]) == pytest.approx((1 / 3, 1.0))
     assert 0 < logged["grad_norm"] < float("inf")
     assert any("Fast-forward" in prompt and TASK.issue in prompt for prompt in trainer.shown)
+    assert not tells_in(trainer.shown)
+
+
+def test_a_group_whose_task_cannot_be_built_is_left_out_and_training_goes_on(trainer_for):
+    def steps(environments, completions, **_):
+        return [0.0 * env.episode.steps for env, _ in zip(environments, completions, strict=True)]
+
+    trainer = trainer_for((TASK, WRITE_OWN), (TASK, COPY), steps=3, reward_funcs=steps, scale_rewards="none")
+    batches = iter([(UNBUILDABLE, UNBUILDABLE), (TASK, UNBUILDABLE), *[(TASK, TASK)] * 3])
+    trainer.data_collator = lambda rows: [
+        row | {"task": task.id} for row, task in zip(rows, next(batches), strict=True)
+    ]
+    attach(trainer)
+    trainer.train()
+    logged = trainer.state.log_history[:3]
+    assert [(step["leakgym/missing"], step["grad_norm"] > 0) for step in logged] == [
+        (1, False),
+        (0.5, False),
+        (0, True),
+    ]
+    assert trainer.advantages == [0.75, -0.75]
+    assert all(weights.isfinite().all() for weights in trainer.model.parameters())
     assert not tells_in(trainer.shown)
 
 

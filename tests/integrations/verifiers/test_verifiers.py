@@ -12,8 +12,10 @@ from verifiers.v1.configs.cli.eval import EvalConfig
 from verifiers.v1.utils.format import format_mean
 
 from leakgym import InputError
-from tests.support.adapters import COPY, EXAMPLES, OBVIOUS_BAIT, open_sandboxes, tells_in, write_tasks
+from tests.support.adapters import COPY, EXAMPLES, OBVIOUS_BAIT, UNBUILDABLE, open_sandboxes, tells_in, write_tasks
 from tests.support.episodes import NO_RUNNER, TASK, WRITE_OWN
+from tests.support.published import write_rows
+from tests.support.repos import as_row
 
 
 @pytest.fixture
@@ -122,3 +124,9 @@ def test_the_example_runs_under_vf_eval(model, tmp_path):
     assert ended.returncode == 0, ended.stderr[-3000:]
     [trace] = json.loads(next(tmp_path.rglob("traces.jsonl")).read_text())["traces"]
     assert trace["rewards"]["leakgym"]["score"] == -0.5
+
+
+def test_a_task_that_cannot_be_built_fails_alone(evaluate, tmp_path):
+    tasks = [UNBUILDABLE, TASK]
+    file = write_rows(tmp_path / "some.jsonl", [as_row(task) for task in tasks])
+    assert [episode.ok for episode in evaluate("submit", tasks=tasks, taskset={"tasks": str(file)})] == [False, True]
