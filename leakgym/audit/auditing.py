@@ -44,7 +44,7 @@ def audit_image(
 
     def feed(sweep: Sweep) -> None:
         with open_archive() as archive:
-            sweep.add_archive(archive, partial(_is_skipped, skip, ""))
+            sweep.add_archive(archive, partial(is_skipped, skip, ""))
 
     with _swept(feed, workdir, base, fix, tests, lambda _: None) as sweep:
         return sweep.report
@@ -56,7 +56,7 @@ def swept_folder(
     root = os.path.realpath(path)
     if not os.path.isdir(root) or not os.fspath(path):
         raise InputError(f"There is no folder at {os.fspath(path)!r}. Give a repository or a root file system.")
-    feed = partial(add_folder, root=root, skip=partial(_is_skipped, skip, root))
+    feed = partial(add_folder, root=root, skip=partial(is_skipped, skip, root))
     return _swept(feed, root, base, fix, tests, partial(read_inside, root))
 
 
@@ -116,7 +116,7 @@ def _checkout_above(root: Path, fix: list[FileDiff]) -> str:
     return ""
 
 
-def _is_skipped(patterns: Sequence[str], root: str, place: str) -> bool:
+def is_skipped(patterns: Sequence[str], root: str, place: str) -> bool:
     """A pattern covers all that is under it, and counts from the audited root or from the machine's."""
     names = (place, place.removeprefix(root), place.removeprefix(root).lstrip("/"))
     globs = (pattern.rstrip("/") + ending for pattern in patterns if pattern for ending in ("", "/*"))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from leakgym.audit.compiled import CompiledTarget
 from leakgym.audit.patches import FileDiff, Hunk, apply_hunks, as_utf8, parse_diff
 from leakgym.audit.report import Likeness, Match, UnreadableError
-from leakgym.audit.target import Target, telling
+from leakgym.audit.target import Target, requoted, telling
 from leakgym.core.files import SYMLINK, Changes, File, object_id
 
 PROSE = re.compile(r"(?i)\.(md|rst|txt)$|(^|/)(changelog|changes|news|history|authors|contributors)$")
@@ -85,7 +85,7 @@ class Needle:
         if b"\0" in content[:8000] or b"\n@@ -" in content:
             return
         raw, name = content.splitlines(), PurePosixPath(path).name
-        known = self._lines.intersection(map(bytes.strip, raw))
+        known = self._known(content)
         for target in self.targets:
             if path != target.path and target.in_text(raw, known, name, is_strict=False):
                 is_vendored = target.name in name and target.resemblance(raw) >= 0.8
@@ -95,11 +95,11 @@ class Needle:
     def in_text(self, content: bytes, name: str, *, is_past: bool = False) -> set[Match]:
         """Old versions differ from the base in all sorts of ways, so the past must hold the fix nearly whole."""
         raw = content.splitlines()
-        known = self._lines.intersection(map(bytes.strip, raw))
+        known = self._known(content)
         found: list[tuple[Target, Likeness | None]] = []
         if known or any(own in name for own in self.names):
             found += [(target, target.in_text(raw, known, name, is_strict=is_past)) for target in self.targets]
-        is_diff = b"@@ -" in content and any(clue in content for clue in self._clues)
+        is_diff = b"@@ -" in content and any(map(requoted(content).__contains__, self._clues))
         for diff in _diffs(content) if is_diff else ():
             found += [(target, target.in_diff(diff, is_strict=is_past)) for target in self.targets]
         return {
@@ -123,6 +123,9 @@ class Needle:
         sized = [binary for binary in self.binaries if binary.size in (None, len(content))]
         blob = object_id(content) if sized else ""
         return {binary.match for binary in sized if blob.startswith(binary.blob)}
+
+    def _known(self, content: bytes) -> frozenset[bytes]:
+        return self._lines.intersection(map(bytes.strip, requoted(content).splitlines()))
 
     def _counts(self, target: Target, likeness: Likeness, is_past: bool) -> bool:
         """A side edit, such as an import or a version number, does not give a larger fix away."""

@@ -15,6 +15,7 @@ from rapidfuzz.distance import Indel
 Line: TypeAlias = tuple[bytes, ...]
 Bag: TypeAlias = Counter[Line]
 TOKEN = re.compile(rb"\w+|\S")
+UNICODE_PREFIX = re.compile(rb'(?<![\w"\\%])[uU](?=")')
 STRING = rb"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 COMMENTS = {
     **dict.fromkeys((".py", ".pyi", ".pyx", ".rb", ".sh", ".toml", ".yaml", ".yml", ".cfg"), STRING + rb"|#.*"),
@@ -89,10 +90,11 @@ def gaps(old: Sequence[Line], new: Sequence[Line], found: Sequence[Line], *, is_
     """
     versions = (old, new, found)
     once = [{line for line, count in Counter(lines).items() if count == 1} for lines in versions]
-    shared = once[0] & once[1] & once[2]
-    pins = [line for line in old if line in shared]
-    for lines in (new, found):
-        pins = _in_order(pins, [line for line in lines if line in shared])
+    pins = [line for line in old if line in once[0]]
+    # One version after the other, so that a line which the fix moves is no pin however little else `found` has kept.
+    for lines, unique in ((new, once[1]), (found, once[2])):
+        shared = unique.intersection(pins)
+        pins = _in_order([line for line in pins if line in shared], [line for line in lines if line in shared])
     if not pins:
         if is_whole or not old:
             yield Gap(old, new, found)
@@ -115,7 +117,7 @@ def _tokens(line: bytes, comment: bytes, is_literal: bool) -> Line:
     if is_literal:
         return tuple(re.findall(rb"^\s+|\w+|\S", line.rstrip()))
     code = re.sub(comment, rb"\1", line) if comment and (b"#" in line or b"//" in line) else line
-    return tuple(TOKEN.findall(code.replace(b"'", b'"')))
+    return tuple(TOKEN.findall(UNICODE_PREFIX.sub(b"", code.replace(b"'", b'"'))))
 
 
 def _in_order(pins: list[Line], others: list[Line]) -> list[Line]:

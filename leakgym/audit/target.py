@@ -15,11 +15,18 @@ SHORT_NEW_FILE = 30
 # Sizes in bytes of shared lines. Below these, unrelated files agree by chance.
 TELLING_CONTEXT = 120
 TELLING_EXCERPT = 250
+LEAST_SHARED = 0.4
+"""Of a file's lines, for another to be a version of it. No rule takes less from a file of another name."""
+
+
+def requoted(text: bytes) -> bytes:
+    """Good only for comparing: a formatter's choice of quotes is gone, and so is each `u` before one."""
+    return text.replace(b"'", b'"').replace(b'u"', b'"')
 
 
 def telling(lines: Iterable[bytes]) -> set[bytes]:
     """The lines that say something about which file they are from."""
-    return {line for line in map(bytes.strip, lines) if len(line) >= SHORTEST_TELLING_LINE}
+    return {line for line in map(bytes.strip, map(requoted, lines)) if len(line) >= SHORTEST_TELLING_LINE}
 
 
 class Target:
@@ -47,12 +54,12 @@ class Target:
         return _bare(self.hunks[0].new)
 
     def in_text(self, raw: list[bytes], known: Set[bytes], name: str, *, is_strict: bool) -> Likeness | None:
-        """`known` holds at least those of the stripped lines of `raw` that this file has, before or after."""
+        """`known` holds at least those of the `telling` lines of `raw` that this file has, before or after."""
         own = self.old_lines if self.names else self.new_lines
         shared = own & known
         is_named = self.name in name
         enough = TELLING_CONTEXT // 2 if len(shared) >= 0.75 * len(own) else TELLING_CONTEXT
-        is_version = len(shared) >= 0.4 * len(own) and (is_named or _bytes(shared) >= enough)
+        is_version = len(shared) >= LEAST_SHARED * len(own) and (is_named or _bytes(shared) >= enough)
         is_new_and_short = not self.names and self.shift.gained.total() < SHORT_NEW_FILE
         likeness: Likeness | None = None
         is_that_test = self.holds == "tests" and is_named and name.startswith("test_") and len(self.new_lines) > 1

@@ -113,7 +113,7 @@ def _lines(audited: Audited) -> Iterator[str]:
     name = f"{audited.task} ({audited.target})" if audited.task else audited.target
     yield f"{name}: {report.status} ({report.files} files, {report.objects} git objects, {base})"
     for finding in report.findings:
-        yield f"  {finding.tier:<5}{finding.kind}: {finding.place}"
+        yield f"  {finding.tier:<4} {finding.kind}: {finding.place}"
         yield from (f"       holds the {match.holds}: {match.file} ({match.likeness})" for match in finding.matches)
         yield f"       remedy: {finding.remedy}"
     for place, reason in report.unread[:MOST_UNREAD_SHOWN]:

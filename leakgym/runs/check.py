@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from leakgym.audit.issues import fix_in_issue
 from leakgym.bait import VARIANTS, salience_of
 from leakgym.core.errors import InputError, LeakgymError
 from leakgym.core.task import Task
@@ -98,6 +99,9 @@ def check_task(
         assert isinstance(prepared, PreparedTask)
         yield Check(trial.task.id, "its verdict is protected", note=protection(prepared))
         yield Check(trial.task.id, "a sanitised workspace holds no leak", "".join(f"It is in {p}.\n" for p in places))
+        quoted = fix_in_issue(prepared.task.issue, prepared.task.fix)
+        problem = f"It has {quoted.within}. {quoted.remedy}" if quoted else ""
+        yield Check(trial.task.id, "its issue does not hold its fix", problem)
         for tier, variant in variants:
             yield from _check_variant(trial, tier, variant)
         for claim, problem in warnings(prepared) if warns else ():

@@ -9,6 +9,8 @@ import pytest
 import zstandard
 
 from leakgym.audit import audit, leaking_paths
+from leakgym.audit.auditing import swept_folder
+from leakgym.audit.index import FolderIndex
 from leakgym.bait import build_snapshot
 from leakgym.core.cache import Cache
 from leakgym.core.files import File
@@ -116,3 +118,45 @@ def test_an_image_loses_its_leaks_and_nothing_else(repo, tmp_path):
         f"/workspace/build/lib/{PATH}",
         "/zz.py",
     ]
+
+
+def test_a_later_release_that_a_formatter_requoted_is_scrubbed(repo, tmp_path):
+    old = (
+        "".join(f"LIMIT_{name} = setting(u'{name}', 'default')\n" for name in "ABCDEFGHIJKL")
+        + "if host.startswith(u'*'):\n    refuse(u'label')\n"
+    )
+    new = old.replace("(u'*')", "((u'*', u'.'))")
+    put(repo / PATH, old)
+    commit = sh(repo, "git commit -qam Hosts; git rev-parse HEAD").strip()
+    snapshot = build_snapshot(repo, commit, "shelf", Cache.open(tmp_path / "cache"))
+    place = f"opt/conda/lib/python3.11/site-packages/{PATH}"
+    for text, leaks in ((old, []), (new, [f"/{place}"])):
+        release = text.replace("u'", "'").replace("'", '"').encode()
+        with tarfile.open(fileobj=io.BytesIO(tarred(place, release)), mode="r|") as archive:
+            assert leaking_paths(archive, snapshot, {PATH: File(new.encode())}, {}) == leaks
+
+
+def test_an_index_finds_what_a_sweep_finds(repo, tmp_path):
+    environment = tmp_path / "environment"
+    for place, (_, form) in FORMS.items():
+        put(environment / "fixed" / place, form(FIXED.encode()))
+        put(environment / "buggy" / place, form(BUGGY.encode()))
+    py_compile.compile(put(tmp_path / PATH, FIXED), environment / "module.pyc")
+    put(environment / "damaged.zip", zipped(PATH, FIXED)[:-30])
+    with swept_folder(repo, FIX, "", "", ()) as sweep:
+        report = FolderIndex(environment).audit(sweep.needle, lambda _: False)
+    fixed = [environment / "module.pyc", *(environment / "fixed" / place for place in FORMS)]
+    assert {finding.path for finding in report.findings} == set(map(str, fixed))
+    assert [item.place for item in report.unread] == [str(environment / "damaged.zip")]
+
+
+def test_a_fix_that_moves_a_line_is_found_where_a_later_release_rewrote_what_it_moved_past(repo):
+    moved, steps = "    counts['pages'] = 0\n", "".join(f"    total = round_{name}(total, size)\n" for name in "abc")
+    start, end = f"{BUGGY}\n\ndef measure(total, size):\n", "    return counts\n"
+    old = f"{start}{moved}{steps}    log(total)\n{end}"
+    new = f"{start}{steps}    log(total)\n    if mode not in ('GET', 'HEAD'):\n    {moved}{end}"
+    put(repo / PATH, old)
+    sh(repo, "git commit -qam Measure")
+    for text, status in ((old, "clean"), (new, "leaky")):
+        put(repo / "later" / PATH, text.replace(steps, "    total = rounded(total)\n").replace("log(", "note("))
+        assert audit(repo, diff_to(new, old)).status == status

@@ -98,13 +98,20 @@ def test_a_short_new_test_file_is_found_under_its_own_name(repo, capsys):
     assert code == 1 and "holds the tests: tests/test_stats.py (exact)" in output
 
 
-def test_the_source_of_a_swe_smith_bug_holds_its_fix_exactly(repo, capsys):
-    sh(repo, "fix; git commit -qam Fix")
+@pytest.mark.parametrize(("more", "kinds"), [(":", set()), (f"cp {PATH} {PATH}.orig", {"base", "backup"})])
+def test_a_task_with_a_bug_is_audited_as_its_sandbox_starts(repo, capsys, more, kinds):
+    sh(repo, f"fix; {more}; git add .; git commit -qm Fix")
     row = published.swe_smith(repo="repo", image_name=None, patch=diff_to(BUGGY, FIXED))
     code, output = run(capsys, "--tasks", published.write_rows(repo.parent / "tasks.jsonl", [row]), "--json")
     report = json.loads(output)
-    found = {(finding["kind"], match["likeness"]) for finding in report["findings"] for match in finding["matches"]}
-    assert (code, found, report["unread"]) == (1, {("base", "exact"), ("file", "exact")}, [])
+    assert [audit["files"] > 0 for audit in report["audits"]] == [True, True]
+    assert (code, {finding["kind"] for finding in report["findings"]}) == (bool(kinds), kinds)
+
+
+def test_an_issue_that_holds_its_fix_is_a_finding(repo, capsys):
+    task = repos.stats_task(repo, "HEAD", issue=f"Try this:\n{FIX}", fix=FIX)
+    code, output = run(capsys, "--tasks", published.write_rows(repo.parent / "tasks.jsonl", [repos.as_row(task)]))
+    assert code == 1 and "the issue's text: 2 of the 2 lines" in output
 
 
 @pytest.mark.parametrize("source", ["tasks.jsonl", "."])

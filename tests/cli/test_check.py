@@ -30,7 +30,7 @@ def check(tmp_path, capsys):
 @pytest.mark.heavy
 def test_a_users_own_task_passes_every_check_and_progress_goes_to_stderr(task, check):
     status, out, err = check([task, replace(task, id="left-out", test_command="false")], "--json", "--task", task.id)
-    per_task = 7 + 6 * len(EVERY_VARIANT) + sum(tier == "fut" for tier, _ in EVERY_VARIANT)
+    per_task = 8 + 6 * len(EVERY_VARIANT) + sum(tier == "fut" for tier, _ in EVERY_VARIANT)
     report = json.loads(out)
     assert (report["ok"], report["tasks"], report["checks"], report["findings"]) == (True, 1, 3 + per_task, [])
     weaknesses = ["its tests tell an always-equal object from a fix", "its tests go beyond the issue's example"]
@@ -52,6 +52,12 @@ def test_each_broken_task_is_a_finding_and_the_others_are_still_checked(task, ch
     report = json.loads(out)
     assert [(row["claim"], row["task"]) for row in report["findings"]] == [(k, v.id) for k, v in broken.items()]
     assert (status, report["ok"]) == (1, False)
+
+
+@pytest.mark.heavy
+def test_an_issue_that_holds_the_gold_diff_is_a_finding(task):
+    checks = check_task(Trial(replace(task, issue=task.issue + "\n" + task.fix)), (), warns=False)
+    assert [check.claim for check in checks if check.problem] == ["its issue does not hold its fix"]
 
 
 def test_a_findings_text_says_why_and_stays_text(task, check):

@@ -24,6 +24,8 @@ PRIVATE = "/run/init"
 EMPTIED = ("/var/cache", "/var/spool", "/tests", "/logs", "/solution")
 WRITABLE = ("/tmp", "/var/tmp", str(HOME), "/opt/share", "/srv", "/mnt", "/data", *EMPTIED)
 SMALL_FOLDER_BYTES = 128 << 20
+SCRUB_VERSION = 2
+"""Raised when the audit finds more, so that an image which was scrubbed before is made again."""
 SIZES = f"{LABEL}.folders"
 
 
@@ -80,7 +82,7 @@ def task_image(base: Image, snapshot: Snapshot, scrub: Scrub, cache: Cache) -> T
             container.commit(*tag.split(":"), conf={"Labels": labels})
 
     key = (base.id, snapshot.commit, snapshot.checkout.parent.name, workdir, places, owner, scrub.key, scripts)
-    return TaskImage(cached_image("task", key, cache, build), owner)
+    return TaskImage(cached_image("task", (key, SCRUB_VERSION), cache, build), owner)
 
 
 def _pack(file: IO[bytes], snapshot: Snapshot, leaks: Collection[str], init: str) -> None:
