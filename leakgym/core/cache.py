@@ -112,7 +112,7 @@ class Cache:
 
     def _use(self, name: str) -> Seal:
         """The claim comes before any look at the entry, which is then either removed already or there to stay."""
-        with naming_limits(), suppress_file_errors():  # a cache that is read-only or has no locks cannot be pruned
+        with suppress_file_errors():  # a cache that is read-only or has no locks cannot be pruned
             try:
                 claim(self.claims, name)
             except FileNotFoundError:
