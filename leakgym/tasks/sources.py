@@ -18,7 +18,7 @@ SUFFIXES = (".jsonl", ".json", ".ndjson", ".parquet", ".jsonl.gz", ".json.gz")
 BETWEEN_ROWS = re.compile(r"[\s,\[\]\ufeff]*")
 BATCH_ROWS = 512
 # Large columns of published sets that no loader reads.
-UNUSED_COLUMNS = frozenset({"hints_text", "prompt", "modified_entity_summaries", "eval_script"})
+UNUSED_COLUMNS = frozenset({"hints_text", "prompt", "modified_entity_summaries"})
 
 
 def file_rows(path: Path) -> Iterator[Row]:

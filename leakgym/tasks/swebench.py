@@ -1,4 +1,4 @@
-"""Rows of SWE-bench and SWE-Gym, as they are published."""
+"""Rows of SWE-bench, and of the sets that have its columns, as they are published."""
 
 import re
 import shlex
@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from leakgym.core.task import Task
+from leakgym.tasks.commands import PYTEST, exports, own_runner, split_script, unreadable, variables_of
 from leakgym.tasks.recipes import recipe_for
-from leakgym.tasks.rows import Row
+from leakgym.tasks.relatives import Relative, relative_of, whole_issue
+from leakgym.tasks.rows import Row, UnusableError
 
 # The two sets have the same columns and no repository in common.
 SWE_GYM_REPOS = frozenset(
@@ -25,22 +27,45 @@ SWE_GYM_REPOS = frozenset(
         "python/mypy",
     }
 )
+# These also run without their images, where there is no conda or tox.
+ORIGINAL_REPOS = frozenset(
+    {
+        "astropy/astropy",
+        "django/django",
+        "matplotlib/matplotlib",
+        "mwaskom/seaborn",
+        "pallets/flask",
+        "psf/requests",
+        "pydata/xarray",
+        "pylint-dev/pylint",
+        "pytest-dev/pytest",
+        "scikit-learn/scikit-learn",
+        "sphinx-doc/sphinx",
+        "sympy/sympy",
+    }
+)
 OWNER_AND_NAME = re.compile(r"[\w.-]+/[\w.-]+")
 ACTIVATE = "/opt/miniconda3/bin/activate"
+REBENCH_ACTIVATE = "/opt/conda/bin/activate"
 IN_TESTBED: dict[str, Any] = {
     "workdir": "/testbed",
-    "shell_setup": f"[ ! -f {ACTIVATE} ] || . {ACTIVATE} testbed",
+    "shell_setup": (
+        f"if [ -f {ACTIVATE} ]; then . {ACTIVATE} testbed; "
+        f"elif [ -f {REBENCH_ACTIVATE} ]; then . {REBENCH_ACTIVATE} testbed; fi"
+    ),
     "verdict_timeout": 1800.0,
 }
-# Unlike the default command, this keeps the project's own options, as the lists were made with them.
-PYTEST = "python -m pytest --tb=line {tests}"
+SYMPY = "python bin/test --no-cache --no-subprocess {tests}"
+ALREADY_DONE = (f"source {ACTIVATE}", f"source {REBENCH_ACTIVATE}", "conda activate testbed")
+PYTHON_FILE = re.compile(r"^\+\+\+ .*\.py\s*$", re.MULTILINE)
 CHANGED_MODULE = re.compile(r"^\+\+\+ b/(?:tests/)?(.+)\.py\s*$", re.MULTILINE)
 
 
 def is_published(row: Row) -> bool:
     """Whether `repo` is GitHub's owner/name, and the id is made from it."""
     repo, identity = row.text("repo", "").strip().lower(), row.text("instance_id", "").strip().lower()
-    return bool(OWNER_AND_NAME.fullmatch(repo)) and identity.startswith(repo.replace("/", "__") + "-")
+    stem = repo.replace("/", "__") + "-"
+    return bool(OWNER_AND_NAME.fullmatch(repo)) and identity.startswith((stem, f"instance_{stem}"))
 
 
 def task_from_row(row: Row, folder: Path) -> Task:
@@ -51,15 +76,21 @@ def task_from_row(row: Row, folder: Path) -> Task:
     named = options.get("image") or row.text("image_name", "") or row.text("docker_image", "")
     if named in ("", image_name(identity, repo)) and not options.keys() & {"requires", "install"}:
         options = recipe_for(repo, str(row.fields.get("version") or "")) | options
+    relative = relative_of(row, identity, repo, named)
     if named or not clone:
-        options = IN_TESTBED | options | {"image": named or image_name(identity, repo)}
+        image = named or (relative.image if relative else image_name(identity, repo))
+        if not image:
+            raise UnusableError(
+                f"{row.place}: no image is published for it; give one as 'image', or a clone as 'repo'."
+            )
+        options = IN_TESTBED | (relative.settings if relative else _place_in_script(row)) | options | {"image": image}
     if "test_command" not in options:
-        options = runner_of(repo, tests, failing) | options
+        options = _runner(row, repo, tests, failing, relative) | options
     return Task(
         identity,
         clone or repo,
         row.text("base_commit").strip(),
-        row.issue(),
+        whole_issue(row) if relative else row.issue(),
         row.diff("patch"),
         tests,
         failing,
@@ -83,3 +114,27 @@ def runner_of(repo: str, tests: str, failing: tuple[str, ...]) -> dict[str, Any]
         command = ["python", "tests/runtests.py", "--settings=test_sqlite", "--parallel", "1", *labels]
         return {"test_command": shlex.join(command), "test_results": "unittest"}
     return {"test_results": "sympy"} if repo == "sympy/sympy" else {}
+
+
+def _runner(row: Row, repo: str, tests: str, failing: tuple[str, ...], relative: Relative | None) -> dict[str, Any]:
+    set_up, commands = (relative.set_up, relative.commands) if relative else split_script(row)
+    runner = runner_of(repo, tests, failing)
+    if commands and not (runner and repo in ORIGINAL_REPOS):
+        runner = own_runner(row, commands, failing)
+        before = exports(set_up)
+    elif runner:
+        before = exports([*set_up, *variables_of(commands)])
+    elif PYTHON_FILE.search(tests or row.diff("patch")) or any(".py" in test for test in failing):
+        return {}
+    else:
+        raise unreadable(row, "its tests are not Python's")
+    return runner | {"test_command": before + runner.get("test_command", SYMPY)} if before else runner
+
+
+def _place_in_script(row: Row) -> dict[str, str]:
+    """The folder and the environment that `eval_script` enters, where they are not the usual ones."""
+    lines = [] if row.fields.get("test_command") else split_script(row)[0]
+    folders = [line[3:] for line in lines if re.fullmatch(r"cd /[\w./-]+", line)]
+    place = {"workdir": folders[0]} if folders else {}
+    entering = dict.fromkeys(line for line in lines if line.startswith(("source ", ". ", "conda activate ")))
+    return place | ({"shell_setup": "\n".join(entering)} if entering.keys() - ALREADY_DONE else {})
