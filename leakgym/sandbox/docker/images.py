@@ -1,6 +1,9 @@
 """Find, build and read images."""
 
 import io
+import os
+import re
+import subprocess
 import tarfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +17,13 @@ from leakgym.core.files import EXECUTABLE, REGULAR, SYMLINK, File
 from leakgym.core.gitcmd import write_file
 from leakgym.sandbox.docker.client import docker_client, docker_errors
 from leakgym.sandbox.docker.leftovers import LABEL, container_name, owner
+
+# The SDK has only the old builder, which refuses these, or leaves the platform's arguments empty.
+NEEDS_BUILDKIT = re.compile(
+    r"^#\s*syntax\s*=|^\s*RUN\s+--|^\s*(COPY|ADD)\s+(--\S+\s+)*--(?!from=|chown=)"
+    r"|^\s*(RUN|COPY|ADD)\s(.*\\\n)*.*(?<!<)<<-?['\"]?[a-z_]|\b(TARGET|BUILD)(PLATFORM|OS|ARCH|VARIANT)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -34,11 +44,11 @@ class Image:
         return cls(details["Id"], config.get("WorkingDir") or "", variables, volumes, config.get("Labels") or {})
 
     @contextmanager
-    def container(self, command: Sequence[str] = ("true",), **options: Any) -> Iterator[Any]:
+    def container(self, command: Sequence[str] = ("true",), network: str = "none", **options: Any) -> Iterator[Any]:
         """A container that is made but not started, and is removed afterwards."""
         with container_name() as name:
             yield docker_client().containers.create(
-                self.id, entrypoint=list(command), name=name, network_mode="none", labels={LABEL: owner()}, **options
+                self.id, entrypoint=list(command), name=name, network_mode=network, labels={LABEL: owner()}, **options
             )
 
     @contextmanager
@@ -80,6 +90,8 @@ def find_image(name: str) -> Image:
         if not Path(name, "Dockerfile").is_file():
             raise TaskError(f"There is no Dockerfile in {name}. Give an image's name, or a folder that has one.")
         with docker_errors(f"build {name}"):
+            if NEEDS_BUILDKIT.search(Path(name, "Dockerfile").read_text(errors="replace")):
+                return Image.named(_build_with_buildkit(name))
             return Image.named(client.images.build(path=name, forcerm=True)[0].id)
     with docker_errors(f"look up the image {name}"), suppress(ImageNotFound):
         return Image.named(name)
@@ -101,6 +113,22 @@ def cached_image(kind: str, key: object, cache: Cache, build: Callable[[str], No
             return Image.named(tag)
         build(tag)
         return Image.named(tag)
+
+
+def _build_with_buildkit(folder: str) -> str:
+    # An attestation would give each build of the same files a new id.
+    variables = os.environ | {"DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+    try:
+        built = subprocess.run(
+            ["docker", "build", "--quiet", folder], env=variables, capture_output=True, errors="replace", check=False
+        )
+    except FileNotFoundError:
+        said = "There is no `docker` on the PATH."
+    else:
+        if built.returncode == 0:
+            return built.stdout.strip()
+        said = built.stderr[-1000:].strip()
+    raise SetupError(f"Docker could not build {folder}, which needs BuildKit: `docker` with its buildx plugin.\n{said}")
 
 
 def _inside(target: Path, name: str) -> Path:
