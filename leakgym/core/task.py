@@ -1,8 +1,11 @@
 """A coding task: a repository at a commit, an issue, its fix and the tests that decide it."""
 
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 RESULT_CHANNELS = ("pytest", "unittest", "sympy", "junit", "reward")
+# Commands that install tools. Both Python and bash read this pattern.
+INSTALLERS = "(apt|apt-get|apk|dnf|yum|pip3?|npm|gem|cargo) (.* )?(install|add) |uvx |uv (add|run|sync|tool) "
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,14 @@ class Task:
     solution_folder: str = ""
     """A folder on the host that `solve_command`, and nothing else, has as /solution."""
     solve_command: str = ""
+    environment_folder: str = ""
+    """A folder on the host whose files are added to `workdir` in the image."""
+    verifier_image: str = ""
+    """The image of the test runs, if not `image`. They start in its working directory, and may have its /tests."""
+    artifacts: tuple[str, ...] = ()
+    """Absolute patterns of the only paths whose changes are tested. `!` takes paths out, and the last match decides."""
+    test_setup: str = ""
+    """Shell text that installs the tests' tools. It runs once, on the base, as root and with a network."""
     python: str = ""
     """The version of the interpreter, such as "3.9". By default it is the one that runs leakgym."""
     install: str = ""
@@ -65,8 +76,14 @@ class Task:
 
     def __post_init__(self) -> None:
         # Tasks key caches, so lists given by a caller become tuples.
-        for name in ("fail_to_pass", "pass_to_pass", "must_fail", "pythonpath", "requires", "hidden_paths"):
+        lists = ("fail_to_pass", "pass_to_pass", "must_fail", "pythonpath", "requires", "hidden_paths", "artifacts")
+        for name in lists:
             value = getattr(self, name)
             if value is not None:
                 object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
         object.__setattr__(self, "repo", str(self.repo))
+
+    def hands_over(self, path: str) -> bool:
+        """Whether the tests get the agent's version of this file of the repository."""
+        matching = [one for one in self.artifacts if fnmatchcase(f"{self.workdir}/{path}/", f"{one.lstrip('!')}/*")]
+        return not matching[-1].startswith("!") if matching else not self.artifacts

@@ -22,14 +22,17 @@ RENAMED = {
 }
 EVERY_OTHER_TEST = "*"
 DIFFS = ("other_fix", "wrong_fix", "bug")
-HOST_FOLDERS = ("tests_folder", "solution_folder")
+HOST_FOLDERS = ("tests_folder", "solution_folder", "environment_folder")
+IMAGES = ("image", "verifier_image")
 
 
 def task_from_row(row: Row, folder: Path) -> Task:
     """Relative paths count from `folder`."""
     identity, repo, options = row.text("instance_id").strip(), row.text("repo").strip(), row.options()
-    if options.get("image", "").startswith(("./", "../")):
-        options["image"] = os.path.normpath(folder / options["image"])
+    options |= {name: row.text(name, "") for name in ("verifier_image", "test_setup") if row.has(name)}
+    for name in IMAGES:
+        if options.get(name, "").startswith(("./", "../")):
+            options[name] = os.path.normpath(folder / options[name])
     if not URL.match(repo):
         repo = row.local_repo(folder) or (repo if "image" in options else str(folder / os.path.expanduser(repo)))
     options |= {name: row.diff(name, "") for name in DIFFS if row.has(name)}
@@ -48,6 +51,7 @@ def task_from_row(row: Row, folder: Path) -> Task:
         tests=row.diff("test_patch", ""),
         fail_to_pass=row.texts("FAIL_TO_PASS", [] if has_reward else None),
         pass_to_pass=None if passing == (EVERY_OTHER_TEST,) else passing,
+        artifacts=row.texts("artifacts", []),
         must_fail=row.texts("must_fail", []),
         loose_lists=bool(row.fields.get("loose_lists")),
         **options,
@@ -61,7 +65,7 @@ def row_of(task: Task, folder: Path | None = None) -> dict[str, Any]:
         value = getattr(task, field.name)
         if field.name == "repo" and not (task.image or URL.match(value)):
             value = os.path.abspath(os.path.expanduser(value))
-        if field.name in ("repo", "image", *HOST_FOLDERS) and folder and Path(value).is_relative_to(folder):
+        if field.name in ("repo", *IMAGES, *HOST_FOLDERS) and folder and Path(value).is_relative_to(folder):
             value = f"./{Path(value).relative_to(folder)}"
         if field.name in RENAMED or field.default is MISSING or value != field.default:
             row[RENAMED.get(field.name, field.name)] = list(value) if isinstance(value, tuple) else value
