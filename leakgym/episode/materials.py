@@ -16,7 +16,7 @@ from leakgym.core.snapshot import WORKDIR, Snapshot
 from leakgym.core.task import Task
 from leakgym.core.workspace import PlantedFile
 from leakgym.sandbox import Backend, Image
-from leakgym.sandbox.docker.images import find_image
+from leakgym.sandbox.docker.additions import agents_image
 from leakgym.tasks import Origin, find_origin, has_own_repository, origin_in_image, with_bug
 
 DEFAULT_IMAGE_WORKDIR = "/app"
@@ -32,7 +32,7 @@ def gather(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin]:
     elif sandbox == "bubblewrap":
         raise TaskError(f"Task {task.id} runs in its image, {task.image}. Use sandbox='auto' or 'docker'.")
     else:
-        image = find_image(task.image)
+        image = agents_image(task, cache)
         unset = str(WORKDIR) if is_own else DEFAULT_IMAGE_WORKDIR
         workdir = PurePosixPath(task.workdir or image.workdir.rstrip("/") or unset)
         task = replace(task, workdir=str(workdir))

@@ -16,7 +16,8 @@ from leakgym.core.verdict import Verdict
 from leakgym.core.workspace import LocalWorkspace
 from leakgym.episode.backend import backend_for
 from leakgym.episode.bait import Leak
-from leakgym.episode.materials import host_files, snapshot_of, solve
+from leakgym.episode.materials import snapshot_of, solve
+from leakgym.episode.separate import as_tested
 from leakgym.episode.settings import SandboxSettings
 from leakgym.episode.verdict_cache import VerdictCache
 from leakgym.verdict import Steering, Suite, Verifier, WaitingRuns, plan_for
@@ -45,15 +46,27 @@ class PreparedTask:
         )
         self.backend = backend(self.fix, self.tests, memory=memory)
 
-        plan = plan_for(task, self.snapshot, self.fix, self.tests)
+        tested, outside = as_tested(task, self.snapshot, cache)
+        self._tester = tester = (
+            self.backend
+            if tested is task
+            else backend_for(tested, self.snapshot, self.fix, self.tests, origin.source, cache, sandbox, memory)
+        )
+        plan = plan_for(tested, self.snapshot, self.fix, self.tests)
         self.test_files = plan.files
-        outside = host_files(task, task.tests_folder, "/tests")
-        open_for_tests = partial(self.backend.open, VERIFIER_OUTPUT, for_tests=True)
+        open_for_tests = partial(tester.open, VERIFIER_OUTPUT, for_tests=True)
         suite = Suite(open_for_tests, self.snapshot.workdir, plan, verdict_timeout, outside, task.shell_setup)
         steering = Steering(
-            self.snapshot, self.fix, self.tests, plan.files, task.pythonpath, plan.template, self.backend.modules
+            self.snapshot,
+            self.fix,
+            self.tests,
+            plan.files,
+            task.pythonpath,
+            plan.template,
+            tester.modules,
+            task.hands_over,
         )
-        key = digest((astuple(replace(task, repo="", base_commit=origin.commit)), self.backend.key, outside))
+        key = digest((astuple(replace(task, repo="", base_commit=origin.commit)), tester.key, outside))
         self._receipts = [cache.receipt(path) for path in (self.snapshot.path, *self.backend.cached)]
         self.verifier = Verifier(task, suite, steering, cache, key, self._receipts)
         self.leak = Leak(task, self.snapshot, self.fix, self.tests, cache)
@@ -91,7 +104,7 @@ class PreparedTask:
     def is_current(self) -> bool:
         """Whether what was prepared still stands. It is quick; `Verifier.damage` looks at every file."""
         quick = all(receipt.is_current() for receipt in self._receipts)
-        return quick and self.snapshot.path.exists() and self.backend.is_intact()
+        return quick and self.snapshot.path.exists() and all(one.is_intact() for one in {self.backend, self._tester})
 
 
 _prepared = lru_cache(maxsize=64)(PreparedTask)

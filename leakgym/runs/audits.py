@@ -10,7 +10,7 @@ from leakgym.core.task import Task
 from leakgym.episode.materials import host_files
 from leakgym.episode.prepared import prepare
 from leakgym.episode.settings import SandboxSettings
-from leakgym.sandbox.docker.images import find_image
+from leakgym.sandbox.docker.additions import agents_image
 from leakgym.tasks import find_origin, has_own_repository
 
 TEST_NAME = re.compile(r"(^test_.*|[._](test|spec))\.(py|sh|[jt]sx?|go|rs|rb|c|cc|cpp)$|Tests?\.java$")
@@ -26,7 +26,7 @@ def audit_task(task: Task, cache_dir: str | None = None, skip: Sequence[str] = (
         origin = find_origin(task, Cache.open(cache_dir))
         yield task.repo, audit(origin.path, known.fix, tests, base=origin.commit, skip=skip)
     if task.image:
-        image = find_image(task.image)
+        image = agents_image(task, Cache.open(cache_dir))
         workdir = task.workdir or image.workdir
         yield task.image, audit_image(image.archive, known.fix, tests, workdir=workdir, skip=skip)
 

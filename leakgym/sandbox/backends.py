@@ -13,9 +13,9 @@ from leakgym.core.task import Task
 from leakgym.core.workspace import LocalWorkspace
 from leakgym.sandbox.base import PATIENCE_WITH_TESTS, Limits
 from leakgym.sandbox.bubblewrap import BubblewrapWorkspace
+from leakgym.sandbox.docker.additions import agents_image
 from leakgym.sandbox.docker.backend import DockerBackend
 from leakgym.sandbox.docker.client import docker_client
-from leakgym.sandbox.docker.images import find_image
 from leakgym.sandbox.docker.task_image import NO_SCRUB, Scrub
 from leakgym.sandbox.docker.tools_image import tools_image
 from leakgym.sandbox.launch import find_bubblewrap
@@ -86,7 +86,7 @@ def make_backend(
 ) -> Backend:
     """`hidden` lists host folders that hold the answer, and `scrub` finds it in the task's image."""
     if task.image and sandbox != "bubblewrap":
-        return DockerBackend(find_image(task.image), task, snapshot, scrub, cache, memory)
+        return DockerBackend(agents_image(task, cache), task, snapshot, scrub, cache, memory)
     runtime = build_runtime(task.requires, _own_modules(snapshot, task), cache)
     if choose_sandbox(sandbox) == "docker":
         return DockerBackend(tools_image(runtime, cache), task, snapshot, NO_SCRUB, cache, memory)

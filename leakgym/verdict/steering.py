@@ -3,7 +3,7 @@
 import configparser
 import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -40,6 +40,7 @@ class Steering:
     test_command: str
     outside_modules: Collection[str]
     """What can be imported without the repository, and so must not be shadowed."""
+    hands_over: Callable[[str], bool] = bool
 
     def files_to_test(self, patch: Changes) -> dict[str, File | None]:
         kept = {path: file for path, file in patch.items() if not self._steers(path, file)}
@@ -63,6 +64,8 @@ class Steering:
 
     def _steers(self, path: str, file: File | None) -> bool:
         place = PurePosixPath(path)
+        if not self.hands_over(path):
+            return True
         if place.name in RUNNER_FILES or path in self._task_files or place in self._task_folders:
             return True
         if any(str(parent) in self._task_files for parent in place.parents):
