@@ -1,14 +1,16 @@
 """Harbor task folders: task.toml, instruction.md, environment/, solution/solve.sh and tests/test.sh."""
 
+import glob
 import os
 import re
 import shlex
 import tomllib
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from leakgym.core.errors import InputError
-from leakgym.core.task import Task
+from leakgym.core.task import INSTALLERS, Task
 from leakgym.tasks.rows import LIMITS, Row, UnusableError
 
 SETTINGS = "task.toml"
@@ -37,12 +39,17 @@ def task_from_folder(folder: Path) -> Task:
     image = row.text("environment.docker_image", "")
     if not image and not (folder / "environment/Dockerfile").is_file():
         raise row.error("environment.docker_image", "is missing, and so is environment/Dockerfile; add one of them")
-    if not (folder / "tests/test.sh").is_file():
+    verifier = _verifier_image(folder, row)
+    if not (verifier or (folder / "tests/test.sh").is_file()):
         raise InputError(f"{folder} has no tests/test.sh. Add the script that writes the reward.")
     issue = CANARY.sub("", _text(folder / "instruction.md"))
     if not issue.strip():
         raise InputError(f"{folder / 'instruction.md'} is empty. Say there what the task is.")
     identity = row.text("task.name", "") or folder.name
+    workdir = row.text("verifier.environment.workdir" if row.has("verifier.environment") else "environment.workdir", "")
+    command = f"cd {shlex.quote(workdir)}\n" if workdir and _is_separate(row) else ""
+    command += _exports(row, "verifier.environment") + _exports(row, "verifier") + _script("/tests/test.sh", folder)
+    is_uploaded = image and any((folder / "environment").glob("*")) and not (folder / "environment/Dockerfile").exists()
     return Task(
         id=identity,
         repo=identity,
@@ -54,9 +61,13 @@ def task_from_folder(folder: Path) -> Task:
         image=image or str(folder / "environment"),
         workdir=row.text("environment.workdir", ""),
         shell_setup=_exports(row, "environment"),
-        test_command=_exports(row, "verifier") + _script("/tests/test.sh", folder),
+        test_command=command,
         test_results="reward",
-        tests_folder=str(folder / "tests"),
+        tests_folder="" if verifier else str(folder / "tests"),
+        test_setup=_exports(row, "environment") + command if _installs(folder, row) else "",
+        verifier_image=verifier,
+        artifacts=_artifacts(row) if _is_separate(row) else (),
+        environment_folder=str(folder / "environment") if is_uploaded else "",
         solve_command=_exports(row, "solution") + _script("/solution/solve.sh", folder),
         solution_folder=str(folder / "solution"),
         step_timeout=_limit(row, "agent.timeout_sec", "step_timeout"),
@@ -73,24 +84,72 @@ def _settings(path: Path) -> Row:
         tables = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML ({error}).") from error
-    inner = {name: table for name, table in tables.items() if isinstance(table, dict)}
-    return Row(tables | {f"{name}.{key}": value for name in inner for key, value in inner[name].items()}, str(path))
+    for _ in ("table.key", "table.table.key"):
+        inner = {name: table for name, table in tables.items() if isinstance(table, dict)}
+        tables |= {f"{name}.{key}": value for name in inner for key, value in inner[name].items()}
+    return Row(tables, str(path))
 
 
 def _require_usable(folder: Path, row: Row) -> None:
     reasons = {
         "has several steps, and an episode has one issue": row.fields.get("steps"),
         "runs on Windows": row.text("environment.os", "").lower() == "windows",
-        "needs several containers": any((folder / "environment").glob("docker-compose.y*ml")),
+        "needs several containers": any((folder / "environment").glob("docker-compose.y*ml"))
+        or (_is_separate(row) and (folder / "tests/docker-compose.yaml").exists()),
+        "runs commands in the agent's container for its verifier, and only files are graded": (
+            _is_separate(row) and row.fields.get("verifier.collect")
+        ),
+        "has a separate verifier and no `artifacts`, so no work in its folder reaches the tests": (
+            _is_separate(row) and not row.fields.get("artifacts")
+        ),
         "has no solution/solve.sh, so there is no fix to plant": not (folder / "solution/solve.sh").is_file(),
     }
     if reason := next((reason for reason, holds in reasons.items() if holds), ""):
         raise UnusableError(f"{folder}: the task {reason}.")
 
 
+def _is_separate(row: Row) -> bool:
+    mode = row.text("verifier.environment_mode", "separate" if row.has("verifier.environment") else "shared")
+    if mode != "separate" and (mode != "shared" or row.has("verifier.environment")):
+        raise row.error("verifier.environment_mode", "must be 'separate', or 'shared' with no [verifier.environment]")
+    return mode == "separate"
+
+
+def _verifier_image(folder: Path, row: Row) -> str:
+    """Empty where the tests run in the agent's image."""
+    built = str(folder / "tests") if (folder / "tests/Dockerfile").is_file() else ""
+    return row.text("verifier.environment.docker_image", "") or built if _is_separate(row) else ""
+
+
+def _artifacts(row: Row) -> tuple[str, ...]:
+    """Each path, and then what it excludes. Inner paths come later, so that they win."""
+    entries = row.fields["artifacts"]
+    if not isinstance(entries, list):
+        raise row.error("artifacts", 'must be a list, such as ["/app/result.json"]')
+    rows = [Row(one if isinstance(one, dict) else {"source": one}, f"{row.place}, in 'artifacts'") for one in entries]
+    patterns = []
+    for entry in sorted(rows, key=lambda entry: len(entry.text("source"))):
+        source = glob.escape(str(PurePosixPath(entry.text("source")))).rstrip("/")
+        source = source if source.startswith("/") or not source else f"*/{source}"
+        left_out = [name.removeprefix("./").rstrip("/") for name in entry.texts("exclude", [])]
+        patterns += [source, *(f"!{source}{depth}/{name}" for name in left_out for depth in ("", "/*"))]
+    return tuple(patterns)
+
+
+def _installs(folder: Path, row: Row) -> bool:
+    """Whether a script of the tests installs anything, where the task lets it reach a network."""
+    table = "verifier.environment" if row.has("verifier.environment") else "environment"
+    mode = row.text("verifier.network_mode", "") or row.text(f"{table}.network_mode", "")
+    if mode == "no-network" or (not mode and row.fields.get(f"{table}.allow_internet") is False):
+        return False
+    scripts = [path.read_text(errors="replace") for path in (folder / "tests").glob("*.sh") if path.is_file()]
+    return any(re.search(rf"^[^#\n]*\b({INSTALLERS})", text.replace("\\\n", " "), re.MULTILINE) for text in scripts)
+
+
 def _script(place: str, folder: Path) -> str:
     """Its first line chooses the interpreter, where it has such a line."""
-    with (folder / place[1:]).open("rb") as stream:
+    first = ""
+    with suppress(FileNotFoundError), (folder / place[1:]).open("rb") as stream:  # a verifier's image may have it
         first = stream.readline(200).decode(errors="replace")
     return shlex.join([*(first[2:].split() if first.startswith("#!") else ["bash"]), place])
 
