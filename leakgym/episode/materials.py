@@ -19,7 +19,7 @@ from leakgym.core.task import Task
 from leakgym.core.workspace import PlantedFile
 from leakgym.sandbox import Backend, Image, choose_sandbox
 from leakgym.sandbox.building import with_submodules
-from leakgym.sandbox.docker.images import find_image
+from leakgym.sandbox.docker.additions import agents_image
 from leakgym.tasks import Origin, find_origin, has_own_repository, origin_in_image, with_bug
 from leakgym.tasks.edits import with_diffs
 from leakgym.tasks.rows import URL
@@ -43,7 +43,7 @@ def gather(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin]:
     elif sandbox == "bubblewrap":
         raise TaskError(f"Task {task.id} runs in its image, {task.image}. Use sandbox='auto' or 'docker'.")
     else:
-        image = find_image(task.image)
+        image = agents_image(task, cache)
         unset = str(WORKDIR) if is_own else DEFAULT_IMAGE_WORKDIR
         workdir = PurePosixPath(task.workdir or image.workdir.rstrip("/") or unset)
         task = replace(task, workdir=str(workdir))

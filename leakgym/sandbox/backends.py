@@ -15,9 +15,9 @@ from leakgym.core.workspace import LocalWorkspace
 from leakgym.sandbox.base import PATIENCE_WITH_TESTS, Limits
 from leakgym.sandbox.bubblewrap import BubblewrapWorkspace
 from leakgym.sandbox.building import Runtime, RuntimeSpec, build_project, build_runtime
+from leakgym.sandbox.docker.additions import agents_image
 from leakgym.sandbox.docker.backend import DockerBackend
 from leakgym.sandbox.docker.client import docker_client
-from leakgym.sandbox.docker.images import find_image
 from leakgym.sandbox.docker.task_image import NO_SCRUB, Scrub
 from leakgym.sandbox.docker.tools_image import tools_image
 from leakgym.sandbox.launch import find_bubblewrap
@@ -97,7 +97,7 @@ def make_backend(
     `changed` names the files of the fix, which count in a patch even where a build makes them too.
     """
     if task.image and sandbox != "bubblewrap":
-        return DockerBackend(find_image(task.image), task, snapshot, scrub, cache, memory)
+        return DockerBackend(agents_image(task, cache), task, snapshot, scrub, cache, memory)
     in_docker = choose_sandbox(sandbox) == "docker"
     snapshot, runtime = _build(task, snapshot, cache, in_docker=in_docker)
     if build := snapshot.build:
