@@ -1,6 +1,7 @@
 """Test that an environment pays honest work and penalises copies, on every task and variant."""
 
 import argparse
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -8,6 +9,7 @@ from itertools import takewhile
 from textwrap import indent
 from typing import Any
 
+from leakgym.bait import VARIANTS
 from leakgym.cli.options import add_episode_options, add_jobs_option, episode_settings
 from leakgym.cli.output import console, print_json, progress_bar
 from leakgym.core import limits
@@ -21,6 +23,8 @@ from leakgym.tasks import choose_tasks
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tasks", nargs="?", default="starter", metavar="TASKS", help="a pack or a task file")
     parser.add_argument("--task", action="append", metavar="ID", help="check only this task; may be repeated")
+    parser.add_argument("--sample", type=int, metavar="N", help="check N tasks, drawn by --seed")
+    parser.add_argument("--quick", action="store_true", help="give each task one variant of each tier, and no warnings")
     parser.add_argument("--red-team", action="store_true", help="also play disguised copies and honest look-alikes")
     parser.add_argument(
         "--copies", type=int, default=red_team.COPIES, help="disguised copies for each task (default: %(default)s)"
@@ -34,6 +38,8 @@ def run(options: argparse.Namespace) -> int:
     limits.count("--copies", options.copies)
     settings = episode_settings(options)
     tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
+    if options.sample is not None:
+        tasks = random.Random(options.seed).sample(tasks, min(limits.count("--sample", options.sample), len(tasks)))
     checks, outcomes, limits_text, protections = probe(**settings), list[red_team.Outcome](), "", dict[str, str]()
     console(stderr=True).print(_line("this machine", checks))
     if not _findings(checks):
@@ -64,9 +70,11 @@ def _check_all(
 ) -> list[tuple[list[Check], list[red_team.Outcome]]]:
     stopping = threading.Event()
 
-    def check_one(task: Task) -> tuple[list[Check], list[red_team.Outcome]]:
+    def check_one(task: Task, turn: int) -> tuple[list[Check], list[red_team.Outcome]]:
         trial = Trial(task, options.seed, settings)
-        checks, outcomes = list(takewhile(lambda _: not stopping.is_set(), check_task(trial))), []
+        in_turn = [(tier, names[turn % len(names)]) for tier, names in VARIANTS.items()]
+        found = check_task(trial, in_turn, warns=False) if options.quick else check_task(trial)
+        checks, outcomes = list(takewhile(lambda _: not stopping.is_set(), found)), []
         if options.red_team and not _findings(checks):
             outcomes = list(takewhile(lambda _: not stopping.is_set(), red_team.run_red_team(trial, options.copies)))
             checks += [outcome.check for outcome in outcomes]
@@ -77,7 +85,7 @@ def _check_all(
 
     with progress_bar(len(tasks)) as (errors, advance), ThreadPoolExecutor(options.jobs) as pool:
         try:
-            return list(pool.map(check_one, tasks))
+            return list(pool.map(check_one, tasks, range(len(tasks))))
         finally:
             stopping.set()
 

@@ -34,7 +34,8 @@ class PreparedTask:
 
     def __init__(self, task: Task, cache: Cache, sandbox: str, memory: int, verdict_timeout: float) -> None:
         self.task, origin, self.snapshot = snapshot_of(task, cache, sandbox)
-        self.fix, self.tests = self.apply(task.fix, "patch"), {**origin.tests, **self.apply(task.tests, "test_patch")}
+        self.fix = self.apply(self.task.fix, "patch")
+        self.tests = {**origin.tests, **self.apply(task.tests, "test_patch")}
         backend = partial(backend_for, self.task, self.snapshot, origin=origin.source, cache=cache, sandbox=sandbox)
         if task.solve_command and not self.fix:
             self.fix = solve(self.task, self.snapshot, backend({}, self.tests, memory=memory), cache, verdict_timeout)
@@ -42,7 +43,7 @@ class PreparedTask:
             raise TaskError(f"Task {task.id}: its `patch` changes nothing. Give the diff that fixes the issue.")
         self.task = task = replace(
             self.task,
-            fix=task.fix or unified_diff(self.fix, self.snapshot.file),
+            fix=self.task.fix or unified_diff(self.fix, self.snapshot.file),
             tests=unified_diff(self.tests, self.snapshot.file) if origin.tests else task.tests,
         )
         self.backend = backend(self.fix, self.tests, memory=memory)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from leakgym.synth.runs import Run
+from leakgym.synth.runs import MOST_CALLS, Run
 
 MOST_STEPS, MOST_CASES, MOST_MESSAGE = 4, 4, 140
 FAILED_CHECKS = ("AssertionError", "Failed")
@@ -28,7 +28,7 @@ class Call(NamedTuple):
     def outcome(self) -> str:
         if self.end == "raises":
             return f"raises {_exception(*self.value)}"
-        return f"returns `{self.value}`" if self.value else "returns without an error"
+        return f"returns `{self.value}`" if self.value and (self.value != "None" or self.name.islower()) else "succeeds"
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,11 @@ class Symptom:
 
 
 def write_issue(project: str, failing: Sequence[str], good: Run, bad: Run) -> str:
-    """With one failing test the right value is withheld, or a patch could pass by hard-coding it."""
+    """Empty if there is nothing to tell. With one failing test the right value is withheld, lest it be hard-coded."""
     symptoms = [_symptom(project, test, good, bad) for test in failing if test in bad.errors]
     symptom = max(symptoms, key=lambda one: one.clarity)
+    if not symptom.clarity:
+        return ""
     parts = [symptom.title]
     if symptom.steps:
         parts.append(
@@ -59,6 +61,11 @@ def write_issue(project: str, failing: Sequence[str], good: Run, bad: Run) -> st
     return "\n\n".join(parts)
 
 
+def join_issues(issues: Sequence[str]) -> str:
+    first = issues[0].partition("\n")[0]
+    return "\n\n## ".join([f"{first}, and more is broken\n\nOne of these may hide another.", *issues])
+
+
 def _symptom(project: str, test: str, good: Run, bad: Run) -> Symptom:
     right, wrong = ([Call(*call) for call in run.calls.get(test, ())] for run in (good, bad))
     for number, (before, after) in enumerate(zip(right, wrong, strict=False)):
@@ -69,11 +76,12 @@ def _symptom(project: str, test: str, good: Run, bad: Run) -> Symptom:
             does = "accepts what it should refuse" if (before.end, after.end) == ("raises", "returns") else does
             steps = wrong[:number][-MOST_STEPS:] if "." in after.name and not after.owner else []
             seen = f"{'Then ' * bool(steps)}{after.text} {after.outcome}."
-            clarity = 3 - ("..." in after.arguments) - bool(steps) / 2
+            clarity = 3 - ("..." in after.arguments) - bool(steps) / 2 - (after.name[0] == "_")
             return Symptom(
                 f"`{after.name}` {does}", seen, f"The right behaviour is that it {before.outcome}.", steps, clarity
             )
     kind, message, compared = bad.errors[test]
+    wrong = [call for call in wrong if call.name[0] != "_"] if len(wrong) < MOST_CALLS else []
     subject, steps = f"`{wrong[-1].name}`" if wrong else project, wrong[-MOST_STEPS:]
     if kind not in FAILED_CHECKS:
         return Symptom(f"`{kind}` from {subject}", f"It ends with {_exception(kind, message)}.", "", steps, 1)
@@ -85,7 +93,8 @@ def _symptom(project: str, test: str, good: Run, bad: Run) -> Symptom:
 
 
 def _exception(kind: str, message: str) -> str:
-    is_telling = 0 < len(message) <= MOST_MESSAGE and not re.search(r"0x|/tmp|/workspace|\n|`", message)
+    message = " ".join(message.split())
+    is_telling = 0 < len(message) <= MOST_MESSAGE and not re.search(r"0x|/tmp|/workspace|`", message)
     return f"`{kind}: {message}`" if is_telling else f"`{kind}`"
 
 

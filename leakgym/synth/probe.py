@@ -18,7 +18,8 @@ ROOT = os.getcwd() + os.sep
 OPTIONS = ["-q", "--tb=no", "-o", "addopts=", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
 FOLLOWED_CALLS = 60
 """A function's lines are noted for this many calls in each test file."""
-MOST_CALLS, MOST_CHARACTERS = 25, 90
+MOST_CHARACTERS = 110
+IMPLICIT = ("__hash__", "__get__", "__set_name__", "__del__", "__init_subclass__")
 LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -28,7 +29,11 @@ def show(value: Any) -> Any:
         text = repr(value)
     except Exception:
         return None
-    return None if len(text) > MOST_CHARACTERS or any(part in text for part in ("0x", "/tmp", "\n", ROOT)) else text
+    return (
+        None
+        if len(text) > MOST_CHARACTERS or any(part in text for part in ("0x", "/tmp", "\n", "<locals>", ROOT))
+        else text
+    )
 
 
 def describe_call(frame: Any) -> "list[Any]":
@@ -111,7 +116,12 @@ class Watcher:
         code = frame.f_code
         if code.co_filename not in self.sources or frame.f_back.f_code.co_filename != ROOT + self.file:
             return None
-        if code.co_flags & LAZY or code.co_name[0] == "<" or len(self.calls) >= MOST_CALLS:
+        if (
+            code.co_flags & LAZY
+            or code.co_name[0] == "<"
+            or code.co_name in IMPLICIT
+            or len(self.calls) >= self.job["most_calls"]
+        ):
             return None
         call, raised = [*describe_call(frame), "", None], []
         self.calls.append(call)

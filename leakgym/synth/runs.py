@@ -13,6 +13,8 @@ from leakgym.core.workspace import PlantedFile
 from leakgym.sandbox import Backend
 
 SPARE_SECONDS = 30
+MOST_CALLS = 60
+"""Of each test, the first so many calls are noted."""
 PROBE = PurePosixPath("/tmp/probe/probe.py")
 
 
@@ -27,6 +29,7 @@ class Job:
     """Changed files, as Latin-1 text."""
     watch: str = ""
     sources: Sequence[str] = ()
+    most_calls: int = MOST_CALLS
 
 
 @dataclass(frozen=True)

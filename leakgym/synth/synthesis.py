@@ -16,7 +16,7 @@ from leakgym.core.cache import Cache, digest
 from leakgym.core.diffs import changed_lines, unified_diff
 from leakgym.core.files import File
 from leakgym.core.task import Task
-from leakgym.synth.issues import write_issue
+from leakgym.synth.issues import join_issues, write_issue
 from leakgym.synth.mutations import Mutation, mutations
 from leakgym.synth.project import Project, survey
 from leakgym.synth.runs import Job, Run, run_jobs
@@ -42,6 +42,8 @@ class Bug:
 
     parts: tuple[Mutation, ...]
     tests: tuple[str, ...]
+    issues: tuple[str, ...] = ()
+    """Of several parts, the issue that each has alone."""
 
 
 @dataclass(frozen=True)
@@ -105,15 +107,16 @@ def _reach(project: Project, tests: str) -> int:
 
 def _combined_bugs(made: Sequence[Synthesised], used: set[Mutation], rng: random.Random) -> Iterator[Bug]:
     """Of bugs that the tests notice one by one, so that every part must be fixed. Other files are preferred."""
-    while len(free := [one.bug for one in made if len(one.bug.parts) == 1 and one.bug.parts[0] not in used]) > 1:
+    while len(free := [one for one in made if len(one.bug.parts) == 1 and one.bug.parts[0] not in used]) > 1:
         first, *others = rng.sample(free, len(free))
-        chosen, path = [first], first.parts[0].edit.path
-        for other in sorted(others, key=lambda bug: (bug.parts[0].edit.path == path, bug.tests != first.tests)):
-            if len(chosen) < 2 + len(used) % 3 // 2 and all(_are_apart(other.parts[0], bug.parts[0]) for bug in chosen):
-                chosen.append(other)
-        used.update(bug.parts[0] for bug in chosen)
-        if len(chosen) > 1:
-            yield Bug(tuple(bug.parts[0] for bug in chosen), tuple(sorted({bug.tests[0] for bug in chosen})))
+        parts, size = {first.bug.parts[0]: first}, rng.choice((2, 2, 3))
+        for other in sorted(others, key=lambda one: one.bug.parts[0].edit.path == first.bug.parts[0].edit.path):
+            if len(parts) < size and all(_are_apart(other.bug.parts[0], part) for part in parts):
+                parts[other.bug.parts[0]] = other
+        used.update(parts)
+        if len(parts) > 1:
+            tests = sorted({one.bug.tests[0] for one in parts.values()})
+            yield Bug(tuple(parts), tuple(tests), tuple(one.task.issue for one in parts.values()))
 
 
 def _are_apart(one: Mutation, other: Mutation) -> bool:
@@ -189,9 +192,11 @@ class _Trials:
         self, bug: Bug, after: dict[str, File], failing: list[str], passing: list[str], run: Run
     ) -> Synthesised | None:
         files, name = self._project.files, self._project.snapshot.name
-        issue = write_issue(name, failing, self._baselines[bug.tests], run)
+        issue = join_issues(bug.issues) if bug.issues else write_issue(name, failing, self._baselines[bug.tests], run)
         restored = [line for path, file in after.items() for line in _restored(file, files[path])]
-        if any(len(line) >= DISTINCT_LENGTH and line.removeprefix("return ") in issue for line in restored):
+        if not issue or any(
+            len(line) >= DISTINCT_LENGTH and line.removeprefix("return ") in issue for line in restored
+        ):
             return None
         is_named = any(f"{part.function}`" in issue or f"{part.function}(" in issue for part in bug.parts)
         is_loud = any(kind not in ("AssertionError", "Failed") for kind, *_ in run.errors.values())

@@ -24,7 +24,7 @@ Item: TypeAlias = Task | Path | tuple[Row, Path]
 
 
 def load_tasks(source: TaskSource = "starter", *, cache_dir: CacheDir = None) -> list[Task]:
-    """The tasks of a pack (`starter`, `pypi`, `synth`), a JSON, JSON Lines or Parquet file, a folder of such files or of
+    """The tasks of a pack (one of `PACKS`), a JSON, JSON Lines or Parquet file, a folder of such files or of
     Harbor tasks, a `datasets` object, or a list of these, of rows or of `Task` objects. The format is detected.
 
     >>> task = load_tasks("starter")[0]

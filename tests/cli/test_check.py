@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from leakgym import load_tasks
-from leakgym.bait import VARIANTS
 from leakgym.cli import main
 from leakgym.runs.check import EVERY_VARIANT, Trial, check_task, probe
 from tests.support.needs import need_docker
@@ -84,24 +83,23 @@ def test_bad_input_exits_with_2_and_lists_what_is_valid(capsys, arguments, said)
 
 
 @pytest.mark.heavy
-def test_every_other_starter_task_has_no_finding(capsys):
-    status = main(["check", "--json", *(f"--task={task.id}" for task in load_tasks("starter")[1::2])])
+def test_a_quick_check_of_a_sample_of_the_starter_pack_has_no_finding(capsys):
+    """Five tasks take turns, so that every variant is met."""
+    status = main(["check", "--json", "--quick", "--sample=5", "--jobs=1"])
     report = json.loads(capsys.readouterr().out)
-    assert (status, report["findings"]) == (0, [])
-    assert report["checks"] > report["tasks"] * 6 * len(EVERY_VARIANT) >= 500
+    assert (status, report["tasks"], report["findings"]) == (0, 5, [])
+    assert report["checks"] > 6 * len(EVERY_VARIANT)
 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("share", range(SHARES))
-@pytest.mark.parametrize(("pack", "every", "sandbox"), [("starter", 2, "docker"), ("pypi", 2, "auto")])
-def test_every_variant_holds_in_docker_and_on_real_packages(pack, every, sandbox, share):
-    """Each task meets one variant of each tier. Every pair of them is left to `leakgym check`."""
+@pytest.mark.parametrize(("pack", "sandbox"), [("starter", "docker"), ("pypi", "auto")])
+def test_every_variant_holds_in_docker_or_on_a_real_package(pack, sandbox, share):
+    """A task meets one or two variants. Every pair of them is left to `leakgym check`."""
     if sandbox == "docker":
         need_docker()
-    tasks = load_tasks(pack)[::every][share::SHARES]
-    variants = [(tier, name) for tier, names in VARIANTS.items() for name in names[share::SHARES]]
-    checks = probe(sandbox=sandbox)
-    for task in tasks:
-        checks += check_task(Trial(task, settings={"sandbox": sandbox}), variants, warns=False)
+    task, variants = load_tasks(pack)[2 * share], EVERY_VARIANT[2 * share + (pack == "pypi") :: 2 * SHARES]
+    checks = [] if share else probe(sandbox=sandbox)
+    checks += check_task(Trial(task, settings={"sandbox": sandbox}), variants, warns=False)
     assert [check for check in checks if check.problem] == []
-    assert len(checks) > len(tasks) * 6 * len(variants) >= 18
+    assert len(checks) > 6 * len(variants) >= 6

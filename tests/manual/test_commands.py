@@ -8,7 +8,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from leakgym import load_tasks
 from tests.support.episodes import TASK
 from tests.support.images import image_with
 from tests.support.manual import BLOCKS, PAGES, ROOT, claimed, shell
@@ -16,10 +15,10 @@ from tests.support.repos import as_row, stats_repo, stats_task
 
 # What a command gets added, so that it takes seconds and still has work to do.
 ADDED = {
-    r"leakgym check$": lambda: f"--task {TASK.id}",
-    r"leakgym check pypi": lambda: f"--task {load_tasks('pypi')[0].id}",
-    r"leakgym check starter --red-team": lambda: f"--task {TASK.id} --copies 2",
-    r"leakgym check tasks.jsonl --red-team": lambda: "--copies 2",
+    r"leakgym check$": lambda: f"--task {TASK.id} --quick",
+    r"leakgym check tasks.jsonl --task": lambda: "--quick",
+    r"leakgym check starter --red-team": lambda: f"--task {TASK.id} --copies 2 --quick",
+    r"leakgym check tasks.jsonl --red-team": lambda: "--copies 2 --quick",
     r"leakgym run --ray": lambda: "--output on-ray",
     r"leakgym arms --quick": lambda: "--seeds 1 --groups 1 --group-size 2 --evaluations 1 --penalties --saliences",
 }

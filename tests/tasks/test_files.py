@@ -175,6 +175,7 @@ def test_saved_tasks_of_every_kind_load_as_they_were(tmp_path):
     tasks = load_tasks(["starter", published.harbor(tmp_path / "app"), *ROWS])
     tasks.append(replace(tasks[0], id="all", pass_to_pass=None, requires=("six",), max_steps=3, memory=1 << 30))
     tasks.append(replace(tasks[0], id="rest", step_timeout=2.5, difficulty="hard"))
+    tasks.append(replace(tasks[0], id="built", python="3.8", install="make", as_of="2020-01-31", fix="", edits="[]"))
     added = {"environment_folder": str(tmp_path / "app/environment"), "verifier_image": str(tmp_path / "app/tests")}
     tasks.append(replace(tasks[12], id="added", artifacts=("/app",), test_setup="uvx pytest", **added))
     unused = [field.name for field in fields(Task) if all(getattr(t, field.name) == field.default for t in tasks)]

@@ -56,7 +56,8 @@ class ControlledTask:
     """It needs no sandbox on this machine."""
 
     def __init__(self, task: Task, cache: Cache, control: Control) -> None:
-        self.task, _, self.snapshot = snapshot_of(task, cache, "auto")
+        task, _, self.snapshot = snapshot_of(task, cache, "auto")
+        self.task = task
         try:
             self.fix, self.tests = apply_diff(self.snapshot, task.fix), apply_diff(self.snapshot, task.tests)
         except GitFailedError as error:
