@@ -50,10 +50,11 @@ def replay(results: Path, task: leakgym.Task) -> dict:
     return row | {key: last.info[key] for key in shown}
 
 
-def sample(tasks: list[leakgym.Task], count: int, seed: int) -> list[leakgym.Task]:
+def sample(tasks: list[leakgym.Task], count: int, seed: int, sympy: int) -> list[leakgym.Task]:
     by_repository = defaultdict(list)
     for task in random.Random(seed).sample(tasks, len(tasks)):
-        by_repository[task.repo].append(task)
+        if not task.id.startswith("sympy") or len(by_repository[task.repo]) < sympy:
+            by_repository[task.repo].append(task)
     return [*filter(None, chain.from_iterable(zip_longest(*by_repository.values())))][:count]
 
 
@@ -66,13 +67,14 @@ def main() -> None:
     parser.add_argument("rows")
     parser.add_argument("results", type=Path)
     parser.add_argument("--runs", type=int, default=60)
+    parser.add_argument("--sympy", type=int, default=10, help="at most so many of sympy's, whose tests take minutes")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("real-runs.jsonl"), help="a second run plays what it lacks")
     options = parser.parse_args()
     options.out.touch()
     done = {row["task"]: row for row in map(json.loads, options.out.read_text().splitlines())}
-    tasks = sample(leakgym.load_tasks(options.rows), options.runs, options.seed)
+    tasks = sample(leakgym.load_tasks(options.rows), options.runs, options.seed, options.sympy)
     with ThreadPoolExecutor(options.jobs) as pool, options.out.open("a") as out:
         for row in pool.map(partial(replay, options.results), [task for task in tasks if task.id not in done]):
             done[row["task"]] = row

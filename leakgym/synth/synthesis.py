@@ -66,8 +66,9 @@ def synthesise(
     singles, combined = _single_bugs(project, trials.seconds, rng), set[Mutation]()
     with ThreadPoolExecutor(jobs) as pool:
         while len(made) < limit:
-            room = min(BATCH * BATCHES_AT_ONCE, 2 * (limit - len(made)))
+            room = min(BATCH * BATCHES_AT_ONCE, limit - len(made) + 1)
             bugs = [*islice(_combined_bugs(made, combined, rng), math.ceil(room / ONE_IN_SEVERAL))]
+            room = room if made else math.ceil(room * 0.75)  # some is left for bugs of several parts
             bugs += islice(singles, room - len(bugs))
             if not bugs:
                 return

@@ -92,7 +92,8 @@ def learn(task: Task, runner: str, fix: Changes, run: Run) -> Expectations:
         ):
             before = _with_passes_of(_without_the_fix(task, run, only), before, apart_from=mended)
         expected, mended = _expected(task, runner, fixed, before)
-    if runner != "reward" and not expected.problems(fixed) and any(name not in fixed.outcomes for name in listed):
+    has_fixed_names = runner in ("reward", "sympy")
+    if not (has_fixed_names or expected.problems(fixed)) and any(name not in fixed.outcomes for name in listed):
         # A name that a list only hints at can differ from run to run, and then no patch could pass it.
         again = _required(run(fix, only)).outcomes
         fixed = replace(fixed, outcomes={test: outcome for test, outcome in fixed.outcomes.items() if test in again})

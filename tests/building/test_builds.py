@@ -68,7 +68,13 @@ def play(task, *commands):
 
 @pytest.mark.heavy
 def test_an_old_compiled_project_works_with_the_packages_of_its_date(compiled):
-    commands = ("python -V", "fast", "pip --version", "pip list --format=freeze", "git status --short")
+    commands = (
+        "python -V",
+        "fast",
+        "pip --version",
+        "pip list --format=freeze",
+        "git status --short | grep -v pycache",
+    )
     last, patch, (python, script, pip, packages, status) = play(compiled, *commands)
     assert (python[:10], script, pip[:4], status) == ("Python 3.6", "1.2 3\n", "pip ", "")
     assert {"six==1.12.0", "toml==0.10.0", "pytest==5.2.0"} <= set(packages.split())

@@ -97,7 +97,8 @@ def _needs_trust(run: Run) -> str:
             task = run.records.task(name)
         except LeakgymError as error:
             return _explained(error, run)
-        if task.requires or task.image or (":" in task.repo and not task.repo.startswith(("starter:", "/"))):
+        is_fetched = ":" in task.repo and not task.repo.startswith(("starter:", "/"))
+        if is_fetched or task.image or task.requires or task.install or task.python or task.as_of:
             return f"A replay of {label(task.id)} would install or download what the record names. {advice}"
     return ""
 

@@ -30,6 +30,7 @@ FROM_PIP = {
     "cert": "SSL_CERT_FILE",
 }
 LOCAL_PATH = re.compile(r"(?:file://|(?<![^\s,]))(/[^\s,]+)")
+INDEX_FILES = ("files", "packages")
 CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
@@ -65,6 +66,10 @@ class Builder:
             **{"PYTHONDONTWRITEBYTECODE": "1", **index, **self.variables},
         }
         local = LOCAL_PATH.findall(f"{' '.join(index.values())} {stdin}")
+        # An index on disk has its files beside `simple`.
+        local += [
+            f"{Path(path).parent}/{name}" for path in local if Path(path).name == "simple" for name in INDEX_FILES
+        ]
         with tempfile.TemporaryDirectory() as scratch:
             sandbox = [*self._sandbox(scratch, local), "--chdir", cwd] if self.bubblewrap else []
             try:

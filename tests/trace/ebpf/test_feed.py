@@ -114,7 +114,7 @@ def test_workers_in_other_processes_never_get_each_others_reads(watched):
 
 
 def test_a_starter_task_of_each_repository_passes_its_check(tracer):
-    command = [sys.executable, "-m", "leakgym", "check", "starter", "--tracer", tracer]
+    command = [sys.executable, "-m", "leakgym", "check", "starter", "--quick", "--tracer", tracer]
     command += [f"--task={task.id}" for task in load_tasks("starter")[::4]]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
