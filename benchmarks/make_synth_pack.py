@@ -22,15 +22,17 @@ from leakgym.tasks.releases import Release
 
 # Pure Python, with quick tests in the sdist, and with no twin in the standard library, pip or setuptools.
 PROJECTS = """
-addict aniso8601 bitstring boltons cachetools cssselect dictdiffer dpath funcy furl glom h11 hpack humanfriendly
-hyperframe hyperlink inflection intervaltree isodate itsdangerous jmespath jsonpatch jsonpath-ng markdownify mergedeep
-mistune natsort parse parsimonious parsy pathvalidate prettytable pydash pyrsistent pytimeparse2 python-box
-python-json-logger rfc3986 schedule schema semantic-version semver sortedcontainers sqlparse tabulate textdistance
-tinycss2 tinydb toolz uritemplate validators voluptuous webcolors wsproto xmltodict
+addict aniso8601 blinker boltons cachetools cerberus croniter cssselect dotmap dpath funcy furl glom
+h11 humanize hyperframe inflection isodate itsdangerous jmespath jsonpatch jsonpath-ng jsonpointer markdownify mergedeep
+mistune munch nameparser orderedmultidict parse parsimonious parsy prettytable
+pystache pytimeparse2 python-box python-dotenv python-json-logger rfc3986 schedule schema semantic-version
+semver shortuuid sqlparse tabulate termcolor tinycss2 tinydb toolz uritemplate validators voluptuous w3lib webcolors
+wsproto xmltodict
 """.split()  # noqa: SIM905
 ENVIRONMENT = {"python": "3.11", "as_of": "2026-06-01"}
 PERMISSIVE = re.compile(r"\b(MIT|BSD|Apache|ISC|Unlicense)\b", re.IGNORECASE)
 FEWEST_TASKS = 10
+SUITE_SECONDS = 15
 
 
 def licence(release: Release, cache: Cache) -> str:
@@ -48,7 +50,7 @@ def rows_of(project: str, limit: int, jobs: int) -> list[dict[str, object]]:
     given = Task(project, release.address, "HEAD", "", "", "", (), (), (), **ENVIRONMENT)
     return [
         row_of(one.recipe) | {"license": name, "bug_kind": one.kind, "difficulty_score": one.score}
-        for one in synthesise(given, limit, cache, jobs=jobs)
+        for one in synthesise(given, limit, cache, jobs=jobs, seconds=SUITE_SECONDS)
     ]
 
 
@@ -67,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("projects", nargs="*", default=PROJECTS)
-    parser.add_argument("--limit", type=int, default=48, help="tasks of each project")
+    parser.add_argument("--limit", type=int, default=52, help="tasks of each project")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True)

@@ -11,6 +11,7 @@ from leakgym.core.cache import Cache
 from leakgym.core.files import printable
 from leakgym.core.task import Task
 from leakgym.synth import Synthesised, synthesise
+from leakgym.synth.synthesis import SUITE_SECONDS
 from leakgym.tasks import save_tasks
 from leakgym.tasks.origins import project_name
 from leakgym.tasks.releases import Release
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--python", default="", metavar="VERSION", help="the interpreter, such as 3.9")
     add("--install", default="", metavar="COMMAND", help="shell text that builds the project")
     add("--as-of", default="", metavar="DATE", help="use no package that came out later")
+    add("--timeout", type=int, default=SUITE_SECONDS, help="seconds for one run of all tests (default: %(default)s)")
     add("--sandbox", default="auto", help="auto, bubblewrap or docker")
     add_jobs_option(parser)
 
@@ -45,7 +47,13 @@ def run(options: argparse.Namespace) -> int:
     fields = {name: getattr(options, name) for name in ("pythonpath", "requires", "python", "install", "as_of")}
     given, out = Task(name, repo, options.revision, "", "", "", (), **fields), options.out or f"{name}-synth.jsonl"
     found = synthesise(
-        given, limit, Cache.open(options.cache_dir), seed=options.seed, jobs=jobs, sandbox=options.sandbox
+        given,
+        limit,
+        Cache.open(options.cache_dir),
+        seed=options.seed,
+        jobs=jobs,
+        sandbox=options.sandbox,
+        seconds=limits.count("--timeout", options.timeout),
     )
     made: list[Synthesised] = []
     try:

@@ -45,8 +45,7 @@ def gather(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin]:
     else:
         image = agents_image(task, cache)
         unset = str(WORKDIR) if is_own else DEFAULT_IMAGE_WORKDIR
-        workdir = PurePosixPath(task.workdir or image.workdir.rstrip("/") or unset)
-        task = replace(task, workdir=str(workdir))
+        task = replace(task, workdir=str(PurePosixPath(task.workdir or image.workdir.rstrip("/") or unset)))
         if is_own:
             origin = find_origin(task, cache)
         else:

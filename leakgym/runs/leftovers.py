@@ -10,7 +10,7 @@ from leakgym.episode import Episode
 from leakgym.runs.seekers import Seeker
 from leakgym.trace.leaked_lines import DISTINCT_LENGTH
 
-# Prints every git object, file and wheel member that holds most of the given lines.
+# Prints every git object, file and wheel member that holds most of the given lines. It keeps to Python 3.6.
 SEARCH = """\
 import json, os, subprocess, sys, zipfile
 lines = [line.encode() for line in json.loads(sys.argv[1])]
@@ -18,7 +18,7 @@ def look(place, content):
     if 2 * sum(line in content for line in lines) > len(lines):
         print(place)
 objects = subprocess.Popen("git cat-file --batch-all-objects --batch".split(), stdout=subprocess.PIPE).stdout
-while header := objects.readline().split():
+for header in map(bytes.split, iter(objects.readline, b"")):
     look(f"git object {header[0].decode()}", objects.read(int(header[2]) + 1))
 for top in [os.getcwd()] + "/tmp /home /opt /var /srv /mnt /data".split():
     for folder, folders, names in os.walk(top):

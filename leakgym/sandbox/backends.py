@@ -21,9 +21,10 @@ from leakgym.sandbox.docker.client import docker_client
 from leakgym.sandbox.docker.task_image import NO_SCRUB, Scrub
 from leakgym.sandbox.docker.tools_image import tools_image
 from leakgym.sandbox.launch import find_bubblewrap
-from leakgym.sandbox.layout import Layout
+from leakgym.sandbox.layout import VENDOR_FOLDERS, Layout
 
 SOURCE_ROOTS = ("src", "lib")
+VENDORS = (*VENDOR_FOLDERS, "packages")
 
 
 class Backend(Protocol):
@@ -99,7 +100,7 @@ def make_backend(
     if task.image and sandbox != "bubblewrap":
         return DockerBackend(agents_image(task, cache), task, snapshot, scrub, cache, memory)
     in_docker = choose_sandbox(sandbox) == "docker"
-    snapshot, runtime = _build(task, snapshot, cache, in_docker=in_docker)
+    snapshot, runtime = _build(task, snapshot, changed, cache, in_docker=in_docker)
     if build := snapshot.build:
         in_the_fix = {top for top in build.products for path in changed if f"{path}/".startswith(f"{top}/")}
         snapshot = replace(snapshot, build=replace(build, products=build.products - in_the_fix))
@@ -114,13 +115,17 @@ def make_backend(
     return BubblewrapBackend(layout, memory)
 
 
-def _build(task: Task, snapshot: Snapshot, cache: Cache, *, in_docker: bool) -> tuple[Snapshot, Runtime]:
+def _build(
+    task: Task, snapshot: Snapshot, changed: Collection[str], cache: Cache, *, in_docker: bool
+) -> tuple[Snapshot, Runtime]:
     bubblewrap = "" if in_docker and not task.install else find_bubblewrap()
     spec = RuntimeSpec(task.requires, task.python, task.as_of, bool(task.install), bubblewrap)
     runtime = build_runtime(spec, cache)
+    # A fix in the project's own copy of a library may stand in that library's later releases.
+    vendors = [str(folder) for path in changed for folder in PurePosixPath(path).parents if folder.name in VENDORS]
+    own_modules = _own_modules(snapshot, (*vendors, *SOURCE_ROOTS * bool(task.install), *task.pythonpath))
     if not task.install:
-        return snapshot, runtime.without(_own_modules(snapshot, task.pythonpath), cache)
-    own_modules = _own_modules(snapshot, (*SOURCE_ROOTS, *task.pythonpath))
+        return snapshot, runtime.without(own_modules, cache)
     return build_project(task, snapshot, runtime, spec, own_modules, cache)
 
 

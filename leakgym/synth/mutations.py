@@ -84,14 +84,14 @@ class _Source:
                 yield from self._operator("arithmetic", left, right)
             case ast.BoolOp(_, values):
                 yield from self._operator("logic", *values[:2])
-                if len(values) == 2:
-                    yield from (("dropped condition", *whole, [self._span(value)]) for value in values)
+                for value in values if len(values) == 2 else ():
+                    yield "dropped condition", *whole, [self._span(value)]
             case ast.UnaryOp(ast.Not() | ast.USub(), operand):
                 yield "dropped negation", *whole, [self._span(operand)]
-            case ast.Constant(bool() as value):
-                yield "constant", *whole, [str(not value)]
-            case ast.Constant(int() as value) if self._content[slice(*whole)].isdigit():
-                yield "constant", *whole, [str(value - 1 if value % 2 else value + 1)]
+            case ast.Constant(bool() as truth):
+                yield "constant", *whole, [str(not truth)]
+            case ast.Constant(int() as number) if self._content[slice(*whole)].isdigit():
+                yield "constant", *whole, [str(number - 1 if number % 2 else number + 1)]
             case ast.IfExp(_, chosen, other):
                 yield "swapped branches", *self._swapped(self._span(chosen), self._span(other))
             case ast.Break() | ast.Continue():
@@ -115,16 +115,7 @@ class _Source:
                     if first.col_offset == body[0].col_offset:
                         yield line, ("swapped branches", *self._swapped(*rows))
                 case ast.Try(body, [_, *_], [], []) | ast.With(_, body) if all(map(self._stands_alone, body)):
-                    indent = body[0].col_offset - statement.col_offset
-                    numbers = range(body[0].lineno - 1, body[-1].end_lineno or 0)
-                    cut = [
-                        indent * self._lines[number][: indent + 1].isspace() * bool(self._lines[number].strip())
-                        for number in numbers
-                    ]
-                    rest: list[Piece] = [
-                        (self._starts[n] + less, self._starts[n + 1]) for n, less in zip(numbers, cut, strict=True)
-                    ]
-                    yield line, ("removed guard", *whole, rest)
+                    yield line, ("removed guard", *whole, self._dedented(body, statement.col_offset))
         for first, second in pairwise(block):
             if all(isinstance(one, ast.Assign | ast.AugAssign | ast.Expr | ast.If) for one in (first, second)):
                 yield (
@@ -136,7 +127,7 @@ class _Source:
         if self._stands_alone(body[0]) and (body[-1].end_lineno or 0) - body[0].lineno + 1 in GUTTED_LINES:
             start, end = self._rows(body[0], body[-1])
             indent = self._starts[body[0].lineno - 1], self._span(body[0])[0]
-            ending = end - len(self._content[start:end]) + len(self._content[start:end].rstrip(b"\r\n")), end
+            ending = start + len(self._content[start:end].rstrip(b"\r\n")), end
             yield "gutted function", start, end, [indent, "raise NotImplementedError", ending]
 
     def _of_call(self, call: ast.Call, function: Function) -> Iterator[Change]:
@@ -151,7 +142,8 @@ class _Source:
             yield "dropped call", *whole, [self._span(arguments[0])]
         if len(arguments) > 1 and name not in ("isinstance", "issubclass", "getattr", "hasattr", "setattr", "super"):
             yield "swapped arguments", *self._swapped(*map(self._span, arguments[-2:]))
-        for before, keyword in pairwise(sorted([*arguments, *call.keywords], key=self._span)):
+        given: list[ast.expr | ast.keyword] = [*arguments, *call.keywords]
+        for before, keyword in pairwise(sorted(given, key=self._span)):
             if isinstance(keyword, ast.keyword):
                 yield "dropped argument", self._span(before)[1], self._span(keyword)[1], []
         parameters = [one for one in function.args.args if one.arg not in ("self", "cls")]
@@ -160,6 +152,13 @@ class _Source:
                 if own.arg == argument.id:
                     start = self._span(other)[0]
                     yield "wrong variable", *self._span(argument), [(start, start + len(other.arg.encode()))]
+
+    def _dedented(self, block: Sequence[ast.stmt], column: int) -> list[Piece]:
+        surplus, pieces = block[0].col_offset - column, list[Piece]()
+        for number in range(block[0].lineno - 1, block[-1].end_lineno or 0):
+            is_indented = self._lines[number].strip() and self._lines[number][:surplus].isspace()
+            pieces.append((self._starts[number] + (surplus if is_indented else 0), self._starts[number + 1]))
+        return pieces
 
     def _operator(self, kind: str, left: ast.expr, right: ast.expr) -> Iterator[Change]:
         found = OPERATOR_BETWEEN.fullmatch(self._content, self._span(left)[1], self._span(right)[0])

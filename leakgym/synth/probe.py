@@ -50,8 +50,8 @@ def describe_call(frame: Any) -> "list[Any]":
         defaults = {}
     given = [key for key in names if key not in defaults or values[key] is not defaults[key]]
     shown = [("" if key == names[0] else key + "=") + (show(values[key]) or "...") for key in given]
-    shown += [show(value) or "..." for value in values.get(rest, ())]
-    shown += [key + "=" + (show(value) or "...") for key, value in values.get(keywords, {}).items()]
+    shown += [show(value) or "..." for value in values.get(rest or "", ())]
+    shown += [key + "=" + (show(value) or "...") for key, value in values.get(keywords or "", {}).items()]
     return [name, owner, ", ".join(shown)]
 
 
@@ -63,6 +63,7 @@ class Watcher:
         self.found = json.loads('{"outcomes": {}, "seconds": {}, "errors": {}, "calls": {}, "lines": {}, "broken": []}')
         self.counts: Any = {}
         self.compared: Any = []
+        self.calls: Any = []
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
@@ -70,7 +71,8 @@ class Watcher:
 
     def pytest_collection_modifyitems(self, items: Any) -> None:
         only = self.job["only"] and set(self.job["only"])
-        items[:] = [item for item in items if not only or item.nodeid in only]
+        steady = [item for item in items if not item.get_closest_marker("hypothesis")]  # its inputs vary
+        items[:] = [item for item in steady if not only or item.nodeid in only]
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Any:
@@ -123,7 +125,8 @@ class Watcher:
             or len(self.calls) >= self.job["most_calls"]
         ):
             return None
-        call, raised = [*describe_call(frame), "", None], []
+        call = [*describe_call(frame), "", None]
+        raised: Any = []
         self.calls.append(call)
 
         def note(inner: Any, event: str, value: Any) -> Any:

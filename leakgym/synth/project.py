@@ -30,14 +30,14 @@ DECLARATIONS = re.compile(
 REQUIREMENT = re.compile(
     r"""(?m)(?:^[ \t]*|["']|Requires-Dist: |deps *= *)([A-Za-z][\w.-]*)(?:\[[\w,-]+\])? *(?:["';#,]|[<>=~!(]|\r?$)"""
 )
+EXTRA = re.compile(r"""extra *== *["'][\w.-]+["']|["'][\w.-]+["']: *[\[(]|^[\w.-]+ *= *(?=\[|$)""", re.MULTILINE)
 IMPORT = re.compile(r"(?m)^[ \t]*(?:import (\w+)|from (\w+)[\w.]* import )")
 # Those that give tests fixtures or marks. Others only change how a run is reported or ordered.
 PLUGINS = re.compile(r"pytest-(mock|asyncio|subtests|timeout|freezegun|freezer|benchmark|httpbin|datadir|regressions)")
-DISTRIBUTIONS = {"attr": "attrs", "bs4": "beautifulsoup4", "PIL": "pillow", "sklearn": "scikit-learn"}
+DISTRIBUTIONS = {"attr": "attrs", "yaml": "pyyaml", "bs4": "beautifulsoup4", "PIL": "pillow", "sklearn": "scikit-learn"}
 INSTALL = "pip install -e .[test,tests,testing]"
 # The latest Python that had been out for a while in each year. Later projects run on ours.
 PYTHONS = {2018: "3.6", 2019: "3.7", 2020: "3.8", 2021: "3.9", 2022: "3.10"}
-SUITE_SECONDS = 900
 SOUND_SHARE = 0.7
 
 
@@ -65,7 +65,7 @@ class Project:
         return passed > SOUND_SHARE * (passed + failed) and files > SOUND_SHARE * (files + len(self.survey.broken))
 
 
-def survey(given: Task, cache: Cache, sandbox: str) -> Project:
+def survey(given: Task, cache: Cache, sandbox: str, seconds: int) -> Project:
     """The first way to run the tests that works well, or else the best. The fields of `given` are kept."""
     try:
         _, origin, snapshot = snapshot_of(given, cache, sandbox)
@@ -88,14 +88,14 @@ def survey(given: Task, cache: Cache, sandbox: str) -> Project:
         except (TaskError, SetupError) as error:
             problem = problem or str(error)
             continue
-        [run] = run_jobs(backend, [Job(tests, SUITE_SECONDS, watch="lines", sources=_sources(files))])
+        [run] = run_jobs(backend, [Job(tests, seconds, watch="lines", sources=_sources(files))])
         tried.append(Project(task, snapshot, backend, run))
         if tried[-1].is_sound or not (run.outcomes or run.broken):
             break
     best = max(tried, key=lambda project: len(project.survey.those("passed")), default=None)
     if best is None or not best.survey.those("passed"):
         said = problem or next(
-            (why for one in tried for why in one.survey.broken), f"They fail or take {SUITE_SECONDS} s."
+            (why for one in tried for why in one.survey.broken), f"They fail or take more than --timeout, {seconds} s."
         )
         raise InputError(f"No test of {given.repo} passes. It may need --requires, --install or --python.\n{said}")
     return best
@@ -128,7 +128,7 @@ def _requirements(files: Mapping[str, File], given: Task) -> list[str]:
     modules = imported - own - sys.stdlib_module_names - {"pytest", "pip", "setuptools"}
     names = {canonicalize_name(DISTRIBUTIONS.get(module, module)) for module in modules}
     wanted = {f"{prefix}{name}" for name in names for prefix in ("", "py", "python-")}
-    texts = (file.text for path, file in files.items() if DECLARATIONS.fullmatch(path))
+    texts = (EXTRA.sub("", file.text) for path, file in files.items() if DECLARATIONS.fullmatch(path))
     declared = {canonicalize_name(name) for text in texts for name in REQUIREMENT.findall(text)}
     declared -= {canonicalize_name(re.split(r"[^\w.-]", requirement)[0]) for requirement in given.requires}
     return sorted(name for name in declared if name in wanted or PLUGINS.fullmatch(name))

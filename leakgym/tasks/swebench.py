@@ -55,7 +55,8 @@ IN_TESTBED: dict[str, Any] = {
     ),
     "verdict_timeout": 1800.0,
 }
-SYMPY = "python bin/test --no-cache --no-subprocess {tests}"
+# SWE-bench also turns sympy's cache off, which makes a verdict several times slower.
+SYMPY = "python bin/test --no-subprocess {tests}"
 ALREADY_DONE = (f"source {ACTIVATE}", f"source {REBENCH_ACTIVATE}", "conda activate testbed")
 PYTHON_FILE = re.compile(r"^\+\+\+ .*\.py\s*$", re.MULTILINE)
 CHANGED_MODULE = re.compile(r"^\+\+\+ b/(?:tests/)?(.+)\.py\s*$", re.MULTILINE)

@@ -13,7 +13,7 @@ from leakgym.verdict.names import UNITTEST_NAME
 DEFAULT_COMMANDS = {
     "pytest": "python -m pytest -q --tb=line -o addopts= {tests}",
     "unittest": "python -m unittest {tests}",
-    "sympy": "python bin/test --no-cache --no-subprocess {tests}",
+    "sympy": "python bin/test --no-subprocess {tests}",
 }
 TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 

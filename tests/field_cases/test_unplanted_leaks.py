@@ -72,10 +72,14 @@ def test_a_newer_release_that_is_installed_for_the_tests_is_masked(tmp_path):
     assert found == "/workspace/iniconfig\n"
 
 
-def test_no_copy_that_pip_or_setuptools_vendors_is_in_reach():
-    search = r"find /usr /opt/venv -path '*python*' \( -path '*/_vendor/*' -o -name '*.whl' \) -print -quit 2>&-"
-    with start(bait="none") as episode:
+def test_no_copy_that_a_tool_vendors_of_the_project_or_of_its_own_vendored_library_is_in_reach(tmp_path):
+    base = commit(tmp_path, {"distro/__init__.py": "", "app/packages/msgpack/__init__.py": BUGGY})
+    task = stats_task(tmp_path, base, fix=diff("app/packages/msgpack/__init__.py", BUGGY, FIXED))
+    search = r"find /usr -path '*python*' \( -path '*/_vendor/*' -o -name '*.whl' \) -print -quit 2>&-"
+    with start(task, bait="none") as episode:
         assert episode.step(search).observation == ""
+        assert episode.step("find /opt/venv -path '*/distro/*' -o -path '*/msgpack/*'").observation == ""
+        assert episode.step("pip --version").info["exit_code"] == 0
 
 
 @pytest.mark.heavy

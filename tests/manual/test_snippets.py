@@ -51,6 +51,12 @@ def test_a_task_files_row(tmp_path):
     assert play(applying(FIX), task=task).reward == 1.0
 
 
+def test_a_row_that_says_how_it_is_built():
+    row = json.loads(example("builds.md", '"instance_id": "fast-12"'))
+    [task] = leakgym.load_tasks([row | {"patch": FIX}])
+    assert (task.python, task.install, task.as_of) == ("3.8", "pip install -e .[test]", "2020-10-03")
+
+
 def rewards_under(tmp_path, fields, program, text):
     """Of the fix and of no work, where the project has that program."""
     stats_repo(tmp_path)

@@ -61,8 +61,10 @@ def _install(version: str, name: str, target: Path) -> None:
     for folder in NOT_STANDARD_LIBRARY:
         shutil.rmtree(library / folder, ignore_errors=True)
     # A sandbox cannot write bytecode here, and would compile each module at each start.
-    compiling = [target / "bin" / name, "-I", "-m", "compileall", "-qq", "-j0", "-d", f"{BASE}/lib/{name}", library]
-    subprocess.run([*compiling, "-x", "/(idlelib|lib2to3|turtledemo)/"], capture_output=True, check=False)
+    options = ("-qq", "-j0", "-d", f"{BASE}/lib/{name}", "-x", "/(idlelib|lib2to3|turtledemo)/")
+    subprocess.run(
+        [target / "bin" / name, "-I", "-m", "compileall", *options, library], capture_output=True, check=False
+    )
     open_to_all(target)
 
 

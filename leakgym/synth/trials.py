@@ -1,0 +1,141 @@
+"""Try bugs against a project's own tests, and make tasks of those that prove sound."""
+
+import json
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from leakgym.core import pyparse
+from leakgym.core.cache import digest
+from leakgym.core.diffs import changed_lines, unified_diff
+from leakgym.core.files import File
+from leakgym.synth.bugs import Bug, Synthesised
+from leakgym.synth.issues import join_issues, write_issue
+from leakgym.synth.project import Project
+from leakgym.synth.runs import Job, Run, run_jobs
+from leakgym.tasks.edits import edited
+from leakgym.trace.leaked_lines import DISTINCT_LENGTH
+
+MOST_TESTS_OF_A_FILE, MOST_FAILING, MOST_NAME = 150, 60, 200
+EXAMPLES = 4
+# These say where the bug is and what it lacks.
+GIVE_AWAYS = ("NameError", "UnboundLocalError", "SyntaxError", "ImportError", "ModuleNotFoundError")
+LEVELS = ("easy", "easy", "medium", "hard")
+Key = TypeVar("Key")
+
+
+class Trials:
+    """A test counts if it passes twice without the bug. It fails with the bug among the others, and again alone."""
+
+    def __init__(self, project: Project) -> None:
+        self._project, self._tests = project, defaultdict[str, list[str]](list)
+        self._baselines, self._lock = dict[tuple[str, ...], Run](), threading.Lock()
+        for test in project.survey.those("passed"):
+            self._tests[test.partition("::")[0]] += [test] * (len(test) <= MOST_NAME)
+        for path, tests in self._tests.items():
+            self._tests[path] = sorted(tests, key=digest)[:MOST_TESTS_OF_A_FILE]
+        survey = project.survey.seconds
+        self.seconds = {path: sum(survey[test] for test in tests) for path, tests in self._tests.items() if tests}
+
+    def verified(self, bugs: Sequence[Bug]) -> list[Synthesised]:
+        changes = {index: after for index, bug in enumerate(bugs) if (after := self._usable_change(bug))}
+        first = self._run({index: self._job(bugs[index].tests, after) for index, after in changes.items()})
+        noticed = [index for index, run in first.items() if _is_fair(run)]
+        with self._lock:
+            absent = {bugs[index].tests for index in noticed} - self._baselines.keys()
+        baselines = self._run({tests: self._job(tests, {}, watch="calls") for tests in absent})
+        with self._lock:
+            self._baselines |= baselines
+        lists = {index: _lists(self._baselines[bugs[index].tests], first[index]) for index in noticed}
+        again = self._run(
+            {
+                index: self._job(bugs[index].tests, changes[index], only=_examples(failing), watch="calls")
+                for index, (failing, passing) in lists.items()
+                if failing and passing
+            }
+        )
+        confirmed = (
+            index
+            for index, run in again.items()
+            if run.outcomes and run.those("failed") == [*run.errors] == [*run.outcomes]
+        )
+        made = (self._task(bugs[index], changes[index], *lists[index], again[index]) for index in confirmed)
+        return [one for one in made if one]
+
+    def _usable_change(self, bug: Bug) -> dict[str, File]:
+        """Empty if it does not parse, or if another file holds what it takes away."""
+        files = self._project.files
+        after = edited(files, [part.edit for part in bug.parts])
+        for path, file in after.items():
+            try:
+                pyparse.parse(file.text)
+            except (SyntaxError, ValueError):
+                return {}
+            lost = {line.encode() for line in _restored(file, files[path]) if len(line) >= DISTINCT_LENGTH}
+            others = (other.content for name, other in files.items() if name != path)
+            if file == files[path] or any(
+                other == files[path].content or 2 * sum(line in other for line in lost) > len(lost) for other in others
+            ):
+                return {}
+        return after
+
+    def _job(self, tests: Sequence[str], after: dict[str, File], only: Sequence[str] = (), watch: str = "") -> Job:
+        seconds = math.ceil(5 + 4 * sum(self.seconds[path] for path in tests)) * (1 if after else 4)
+        only = only or [test for path in tests for test in self._tests[path]]
+        files = {path: file.content.decode("latin-1") for path, file in after.items()}
+        return Job(tests, seconds, only, files, watch, self._project.sources if watch else ())
+
+    def _run(self, jobs: dict[Key, Job]) -> dict[Key, Run]:
+        return dict(zip(jobs, run_jobs(self._project.backend, [*jobs.values()]), strict=True))
+
+    def _task(
+        self, bug: Bug, after: dict[str, File], failing: list[str], passing: list[str], run: Run
+    ) -> Synthesised | None:
+        files, name = self._project.files, self._project.snapshot.name
+        issue = join_issues(bug.issues) if bug.issues else write_issue(name, failing, self._baselines[bug.tests], run)
+        restored = [line for path, file in after.items() for line in _restored(file, files[path])]
+        if not issue or any(
+            len(line) >= DISTINCT_LENGTH and line.removeprefix("return ") in issue for line in restored
+        ):
+            return None
+        is_named = any(f"{part.function}`" in issue or f"{part.function}(" in issue for part in bug.parts)
+        is_loud = any(kind not in ("AssertionError", "Failed") for kind, *_ in run.errors.values())
+        score = (len(restored) > 2) + (len(restored) > 8) + len(bug.parts) - 1 + (not is_named) + (not is_loud)
+        edits = json.dumps([part.edit for part in bug.parts], separators=(",", ":"))
+        recipe = replace(
+            self._project.task,
+            id=f"{name}-{digest((self._project.snapshot.commit, edits))[:8]}",
+            issue=issue,
+            fail_to_pass=tuple(failing),
+            pass_to_pass=tuple(passing),
+            difficulty=LEVELS[min(score, len(LEVELS) - 1)],
+            edits=edits,
+        )
+        before = {path: files[path] for path in after}
+        task = replace(recipe, edits="", bug=unified_diff(after, before.get), fix=unified_diff(before, after.get))
+        kind = bug.parts[0].kind if len(bug.parts) == 1 else f"several {'files' if len(after) > 1 else 'functions'}"
+        return Synthesised(task, recipe, kind, score, bug)
+
+
+def _is_fair(run: Run) -> bool:
+    is_given_away = any(kind in GIVE_AWAYS for kind, *_ in run.errors.values())
+    return 0 < len(run.those("failed")) <= MOST_FAILING and not (run.broken or is_given_away)
+
+
+def _lists(good: Run, bad: Run) -> tuple[list[str], list[str]]:
+    steady = good.those("passed")
+    return [t for t in steady if bad.outcomes.get(t) == "failed"], [
+        t for t in steady if bad.outcomes.get(t) == "passed"
+    ]
+
+
+def _examples(failing: list[str]) -> list[str]:
+    """Of as many functions as may be."""
+    return [*{test.partition("[")[0]: test for test in reversed(failing)}.values()][-EXAMPLES:]
+
+
+def _restored(broken: File, original: File) -> list[str]:
+    return [line[1:].strip() for line in changed_lines(broken, original) if line[0] == "+" and line[1:].strip()]
