@@ -22,7 +22,7 @@ from leakgym.tasks.releases import Release
 
 # Pure Python, with quick tests in the sdist, and with no twin in the standard library, pip or setuptools.
 PROJECTS = """
-addict aniso8601 blinker boltons cachetools cerberus croniter cssselect dotmap dpath funcy furl glom
+addict aniso8601 blinker boltons cachetools croniter cssselect dotmap dpath funcy furl glom
 h11 humanize hyperframe inflection isodate itsdangerous jmespath jsonpatch jsonpath-ng jsonpointer markdownify mergedeep
 mistune munch nameparser orderedmultidict parse parsimonious parsy prettytable
 pystache pytimeparse2 python-box python-dotenv python-json-logger rfc3986 schedule schema semantic-version
@@ -32,7 +32,8 @@ wsproto xmltodict
 ENVIRONMENT = {"python": "3.11", "as_of": "2026-06-01"}
 PERMISSIVE = re.compile(r"\b(MIT|BSD|Apache|ISC|Unlicense)\b", re.IGNORECASE)
 FEWEST_TASKS = 10
-SUITE_SECONDS = 15
+# Projects with slow tests give fewer tasks, or none.
+SUITE_SECONDS, PROJECT_SECONDS = 15, 70
 
 
 def licence(release: Release, cache: Cache) -> str:
@@ -48,10 +49,12 @@ def rows_of(project: str, limit: int, jobs: int) -> list[dict[str, object]]:
     if not (name := licence(release, cache)):
         return []
     given = Task(project, release.address, "HEAD", "", "", "", (), (), (), **ENVIRONMENT)
-    return [
-        row_of(one.recipe) | {"license": name, "bug_kind": one.kind, "difficulty_score": one.score}
-        for one in synthesise(given, limit, cache, jobs=jobs, seconds=SUITE_SECONDS)
-    ]
+    rows, deadline = [], time.monotonic() + PROJECT_SECONDS
+    for one in synthesise(given, limit, cache, jobs=jobs, seconds=SUITE_SECONDS):
+        rows.append(row_of(one.recipe) | {"license": name, "bug_kind": one.kind, "difficulty_score": one.score})
+        if time.monotonic() > deadline and len(rows) >= 2 * FEWEST_TASKS:
+            break
+    return rows
 
 
 def write_pack(folder: Path) -> None:
@@ -69,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("projects", nargs="*", default=PROJECTS)
-    parser.add_argument("--limit", type=int, default=52, help="tasks of each project")
+    parser.add_argument("--limit", type=int, default=60, help="tasks of each project")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True)
