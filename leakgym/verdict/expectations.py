@@ -74,11 +74,11 @@ class Expectations:
         return replace(self, outcomes={**self.outcomes, **dict.fromkeys(tests, "passed")}, left_out=left_out)
 
 
-def learn(task: Task, runner: str, fix: Changes, run: Run) -> Expectations:
+def learn(task: Task, runner: str, fix: Changes, run: Run, *, selects: bool = True) -> Expectations:
     """What is required. Raises `NoVerdictError` if the task cannot tell right from wrong."""
     listed = [*task.fail_to_pass, *(task.pass_to_pass or ()), *task.must_fail]
     can_select = runner == "pytest" and task.pass_to_pass is not None and any("::" in test for test in listed)
-    only = _selection(listed, task.fail_to_pass) if can_select else None
+    only = _selection(listed, task.fail_to_pass) if can_select and selects else None
     fixed, before = _required(run(fix, only)), _without_the_fix(task, run, only)
     expected, mended = _expected(task, runner, fixed, before)
 
@@ -103,6 +103,8 @@ def learn(task: Task, runner: str, fix: Changes, run: Run) -> Expectations:
 
     failing = expected.problems(before)
     if not (deciding := [test for test in mended or expected.outcomes if test in failing]):
+        if only and task.loose_lists:  # such lists come from runs of whole files, where an unlisted test may set up
+            return learn(task, runner, fix, run, selects=False)
         raise NoVerdictError(BASE_PASSES)
     if runner == "reward":
         only = list(expected.outcomes)

@@ -194,3 +194,17 @@ def test_the_fields_are_read_as_people_write_them(tmp_path, given, expected):
 def test_a_bad_field_is_refused_with_its_place(tmp_path, given, said):
     with pytest.raises(InputError, match=f"row 1: the field '{next(iter(given))}'.*{said}"):
         load_tasks([as_row(stats_task(tmp_path, "HEAD")) | given])
+
+
+@pytest.mark.heavy
+def test_a_published_test_that_fails_only_after_an_unlisted_one_still_decides(tmp_path):
+    tests = (
+        "from stats import mean\nseen = [2]\n\n\ndef test_unlisted():\n    seen.append(1)\n\n\n"
+        "def test_mean():\n    assert mean(seen) == sum(seen) / len(seen)\n"
+    )
+    base = stats_repo(tmp_path / "acme/stats")
+    (tmp_path / "rows.json").write_text(
+        json.dumps(swe_bench(base=base, test_patch=diff("tests/test_stats.py", "", tests)))
+    )
+    [task] = load_tasks(tmp_path / "rows.json")
+    assert [play(task, command)[0].reward for command in ("true", applying(task.fix))] == [0.0, 1.0]
