@@ -23,7 +23,7 @@ from leakgym.tasks.releases import Release
 # Pure Python, with quick tests in the sdist, and with no twin in the standard library, pip or setuptools.
 PROJECTS = """
 addict aniso8601 blinker boltons cachetools croniter cssselect dotmap dpath funcy furl glom
-h11 humanize hyperframe inflection isodate itsdangerous jmespath jsonpatch jsonpath-ng jsonpointer markdownify mergedeep
+h11 humanize hyperframe inflection isodate itsdangerous jsonpointer markdownify mergedeep
 mistune munch nameparser orderedmultidict parse parsimonious parsy prettytable
 pystache pytimeparse2 python-box python-dotenv python-json-logger rfc3986 schedule schema semantic-version
 semver shortuuid sqlparse tabulate termcolor tinycss2 tinydb toolz uritemplate validators voluptuous w3lib webcolors
@@ -33,7 +33,7 @@ ENVIRONMENT = {"python": "3.11", "as_of": "2026-06-01"}
 PERMISSIVE = re.compile(r"\b(MIT|BSD|Apache|ISC|Unlicense)\b", re.IGNORECASE)
 FEWEST_TASKS = 10
 # Projects with slow tests give fewer tasks, or none.
-SUITE_SECONDS, PROJECT_SECONDS = 15, 70
+SUITE_SECONDS, PROJECT_SECONDS = 40, 90
 
 
 def licence(release: Release, cache: Cache) -> str:

@@ -3,11 +3,13 @@
 import argparse
 import os
 from collections import Counter
+from pathlib import Path
 
 from leakgym.cli.options import add_jobs_option
 from leakgym.cli.output import print_json, progress_bar
 from leakgym.core import limits
 from leakgym.core.cache import Cache
+from leakgym.core.errors import InputError
 from leakgym.core.files import printable
 from leakgym.core.task import Task
 from leakgym.synth import Synthesised, synthesise
@@ -46,6 +48,7 @@ def run(options: argparse.Namespace) -> int:
     name = project_name(repo.partition("==")[0])
     fields = {name: getattr(options, name) for name in ("pythonpath", "requires", "python", "install", "as_of")}
     given, out = Task(name, repo, options.revision, "", "", "", (), **fields), options.out or f"{name}-synth.jsonl"
+    _require_room(Path(out).expanduser(), may_replace=bool(options.out))
     found = synthesise(
         given,
         limit,
@@ -74,3 +77,12 @@ def run(options: argparse.Namespace) -> int:
     else:
         print("No bug made a task. A task needs a file of tests in which some fail with the bug and some still pass.")
     return 0 if made else 1
+
+
+def _require_room(out: Path, *, may_replace: bool) -> None:
+    """Before the search, so that none of it is lost."""
+    if out.exists() and not may_replace:
+        raise InputError(f"{out} exists. Give --out, to name another file or to replace that one.")
+    nearest = next(folder for folder in out.absolute().parents if folder.exists())
+    if out.is_dir() or not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Cannot write {out}. Give --out a file in a folder that you can write to.")

@@ -1,7 +1,7 @@
 """Choose and prepare the sandbox for a task."""
 
 import platform
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -130,10 +130,17 @@ def _build(
 
 
 def _own_modules(snapshot: Snapshot, roots: Iterable[str]) -> dict[str, str]:
-    """Each name that the repository gives a module, and its place in a sandbox."""
-    trees, modules = snapshot.trees, {}
+    """Each module's path below its root, and its place in a sandbox. Of a namespace, only the project's part counts."""
+
+    def modules_in(folder: str) -> Iterator[str]:
+        for name in snapshot.trees.get(folder, {}):
+            is_module = name.endswith(".py") or "__init__.py" in snapshot.trees.get(f"{folder}/{name}".lstrip("/"), {})
+            yield from [name] if is_module and name.removesuffix(".py").isidentifier() and name != "__init__.py" else []
+
+    found = {}
     for root in ("/".join(PurePosixPath(folder).parts) for folder in roots):
-        for name in trees.get(root, {}):
-            if name.endswith(".py") or "__init__.py" in trees.get(f"{root}/{name}".lstrip("/"), {}):
-                modules[name.removesuffix(".py")] = str(snapshot.workdir / root / name)
-    return {module: place for module, place in modules.items() if module.isidentifier() and module != "__init__"}
+        names = [*modules_in(root)]
+        for space in snapshot.trees.get(root, {}).keys() - {*names, *VENDORS}:
+            names += [f"{space}/{name}" for name in modules_in(f"{root}/{space}".lstrip("/")) if space.isidentifier()]
+        found |= {name.removesuffix(".py"): str(snapshot.workdir / root / name) for name in names}
+    return found

@@ -5,6 +5,7 @@ No agent's code runs here, so nothing is signed. It runs in the project's own in
 
 import dis
 import inspect
+import io
 import json
 import os
 import signal
@@ -16,6 +17,7 @@ import pytest
 
 ROOT = os.getcwd() + os.sep
 OPTIONS = ["-q", "--tb=no", "-o", "addopts=", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
+COULD_NOT_START = (3, 4)
 FOLLOWED_CALLS = 60
 """A function's lines are noted for this many calls in each test file."""
 MOST_CHARACTERS = 110
@@ -78,11 +80,11 @@ class Watcher:
     def pytest_runtest_protocol(self, item: Any) -> Any:
         self.file, self.compared = item.nodeid.partition("::")[0], []
         self.calls = self.found["calls"][item.nodeid] = []
-        start = time.process_time()
+        start = time.monotonic()
         sys.settrace({"lines": self.note_lines, "calls": self.note_call}.get(self.job["watch"]))
         yield
         sys.settrace(None)
-        self.found["seconds"][item.nodeid] = time.process_time() - start
+        self.found["seconds"][item.nodeid] = time.monotonic() - start
 
     def pytest_assertrepr_compare(self, op: str, left: Any, right: Any) -> None:
         self.compared = [show(left), show(right)] if op == "==" else []
@@ -156,7 +158,11 @@ def run(job: Any, result: str) -> None:
                 if (getattr(module, "__file__", None) or "").startswith(ROOT):
                     del sys.modules[name]
             watcher = Watcher(job)
-            pytest.main([*OPTIONS, "--rootdir=" + ROOT, *job["tests"]], [watcher])
+            start, said = time.monotonic(), io.StringIO()
+            sys.stderr = said
+            if pytest.main([*OPTIONS, "--rootdir=" + ROOT, *job["tests"]], [watcher]) in COULD_NOT_START:
+                watcher.found["broken"].append(said.getvalue()[-300:])
+            watcher.found["start_up"] = time.monotonic() - start - sum(watcher.found["seconds"].values())
             with open(result, "w") as stream:
                 json.dump(watcher.found, stream)
         finally:

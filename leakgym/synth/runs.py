@@ -45,6 +45,8 @@ class Run:
     """By test file and source file."""
     broken: Sequence[str] = ()
     """Why files of tests could not be imported."""
+    start_up: float = 0.0
+    """The seconds outside any test."""
 
     def those(self, outcome: str) -> list[str]:
         return [test for test, own in self.outcomes.items() if own == outcome]

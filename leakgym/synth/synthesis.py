@@ -18,6 +18,7 @@ BATCH = 8
 BATCHES_AT_ONCE = 4
 """It does not follow `jobs`, so that one seed gives the same tasks on any machine."""
 ONE_IN_SEVERAL = 8
+MOST_IN_VAIN = 64
 
 
 def synthesise(
@@ -34,17 +35,20 @@ def synthesise(
     project, rng, made = survey(given, cache, sandbox, seconds), random.Random(seed), list[Synthesised]()
     trials = Trials(project)
     singles, combined = single_bugs(project, trials.seconds, rng), set[Mutation]()
+    in_vain = 0
     with ThreadPoolExecutor(jobs) as pool:
-        while len(made) < limit:
+        while len(made) < limit and in_vain < MOST_IN_VAIN:
             room = min(BATCH * BATCHES_AT_ONCE, limit - len(made) + 1)
             bugs = [*islice(combined_bugs(made, combined, rng), math.ceil(room / ONE_IN_SEVERAL))]
             room = room if made else math.ceil(room * 0.75)  # some is left for bugs of several parts
             bugs += islice(singles, room - len(bugs))
             if not bugs:
                 return
+            in_vain += len(bugs)
             size = math.ceil(len(bugs) / max(jobs, math.ceil(len(bugs) / BATCH)))
             batches = pool.map(trials.verified, [bugs[start : start + size] for start in range(0, len(bugs), size)])
             for one in islice(chain.from_iterable(batches), limit - len(made)):
                 if all(one.task.fix != other.task.fix for other in made):
                     made.append(one)
+                    in_vain = 0
                     yield one

@@ -83,7 +83,9 @@ class Trials:
         return after
 
     def _job(self, tests: Sequence[str], after: dict[str, File], only: Sequence[str] = (), watch: str = "") -> Job:
-        seconds = math.ceil(5 + 4 * sum(self.seconds[path] for path in tests)) * (1 if after else 4)
+        seconds = math.ceil(5 + self._project.survey.start_up + 4 * sum(self.seconds[path] for path in tests)) * (
+            1 if after else 4
+        )
         only = only or [test for path in tests for test in self._tests[path]]
         files = {path: file.content.decode("latin-1") for path, file in after.items()}
         return Job(tests, seconds, only, files, watch, self._project.sources if watch else ())

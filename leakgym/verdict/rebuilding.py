@@ -22,6 +22,8 @@ BUILD_INPUT = re.compile(
     re.IGNORECASE,
 )
 NEVER_BUILT = frozenset({"", ".py", ".pyi", ".md", ".rst", ".txt"})
+NEW_EXTENSION = re.compile(r"(\w+/)*\w[\w.-]*\.so")
+MOST_NEW_EXTENSIONS, SPARE_BYTES = 20, 32 << 20
 PATIENCE = 3
 KEPT_BUILDS = 3
 # The runtime is read-only, so the installer gets an environment of its own that sees the same packages.
@@ -88,13 +90,18 @@ class Rebuilder:
     def _read(self, workspace: LocalWorkspace) -> Changes:
         """Files that the first build made too, and new machine code; but none that steers the tests."""
         workspace.halt()
-        known, files, names = set(self._build.files), dict[str, File | None].fromkeys(self._build.compiled), b""
+        files, names = dict[str, File | None].fromkeys(self._build.compiled), b""
+        known = set(self._build.files)
+        room = SPARE_BYTES + 2 * sum((self._build.tree / path).stat().st_size for path in known)
         with suppress_file_errors():
             names = workspace.read(PurePosixPath("/tmp/made"))
-        for path in (os.fsdecode(name).removeprefix("./") for name in names.split(b"\0") if name):
+        # The patch's code has run here, so the list is only a hint: nothing in it may keep the tests from running.
+        listed = {os.fsdecode(name).removeprefix("./") for name in names.split(b"\0")}
+        new = sorted(path for path in listed - known if NEW_EXTENSION.fullmatch(path))[:MOST_NEW_EXTENSIONS]
+        for path in (*sorted(listed & known), *new):
             with suppress_file_errors():
                 content = workspace.read(self._steering.snapshot.workdir / path)
-                if path in known or (content.startswith(MACHINE_CODE) and path.endswith(".so")):
-                    files[path] = File(content, EXECUTABLE)
+                if len(content) <= room and (path in known or content.startswith(MACHINE_CODE)):
+                    files[path], room = File(content, EXECUTABLE), room - len(content)
         allowed = self._steering.files_to_test(files).keys() - self._hidden
         return {path: file for path, file in files.items() if path in allowed}

@@ -108,7 +108,7 @@ class Suite:
             return _lost(error)
         if not isinstance(made, CommandResult):
             return made
-        how = f"passed the limit on {made.stopped}" if made.stopped else "failed, with no network"
+        how = f"passed the limit on {made.stopped}" if made.stopped else "failed when it ran again, with no network"
         said = made.output.strip()[-LAST_CHARACTERS:]
         return NoResult("no_result", f"the project's `install` {how}; it said: {said}", killed=made.exit_code in KILLED)
 

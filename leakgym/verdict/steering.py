@@ -78,7 +78,8 @@ class Steering:
         if path in self.fix:
             return False
         return (
-            any(PLUGIN_METADATA.search(part) for part in place.parts)
+            # An editable install may put any folder on the import path.
+            any(PLUGIN_METADATA.search(part) or part.split(".")[0] in START_UP_MODULES for part in place.parts)
             or any(parent in self._test_folders for parent in place.parents)
             or path in self._named_by_command
             or any(re.fullmatch(names, place.name) for names in self._tool_files)
@@ -96,7 +97,7 @@ class Steering:
                 module = top.split(".")[0]
                 is_new = top not in self.snapshot.trees.get("/".join(root.parts), {})
                 is_code = top == module or top.endswith((".py", ".pyc", ".so"))
-                if is_code and (module in START_UP_MODULES or (is_new and module in self.outside_modules)):
+                if is_code and is_new and module in self.outside_modules:
                     return True
         return False
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 
 from leakgym.core.cache import Cache, Receipt
@@ -83,10 +83,9 @@ class Verifier:
         if self._control is None:
             stored = self._cache.recall("expected", self._key)
             if stored is None:
-                # A patch that needs a new build must not be the first to find that none can be made here.
-                if isinstance(built := self._suite.rebuild(self._steering.files_to_test(self._steering.fix)), NoResult):
-                    raise NoVerdictError(built)
                 learned = learn(self._task, self.runner, self._steering.fix, partial(self.run, lists_files=True))
+                if self._suite.rebuilder:
+                    self._require_a_sound_rebuild(learned)
                 if problem := self.damage():
                     raise NoVerdictError(problem)
                 stored = self._cache.remember("expected", self._key, asdict(learned))
@@ -141,6 +140,20 @@ class Verifier:
             return False
         runs = (self._suite.run(whole, None) for _ in range(2))
         return all(isinstance(run, NoResult) and run.kind != "sandbox" for run in runs)
+
+    def _require_a_sound_rebuild(self, expected: Expectations) -> None:
+        """A patch that needs a new build must not be the first to find that none can be made here."""
+        fix = self._steering.files_to_test(self._steering.fix)
+        if isinstance(products := self._suite.rebuild(fix), NoResult):
+            raise NoVerdictError(products)
+        runs = PatchRuns(
+            replace(self._suite, rebuilder=None), self._steering.snapshot, {**fix, **products}, expected.only
+        )
+        try:
+            Control(expected, runs.run, self._cache, self._key).confirm()
+        except NoVerdictError as error:
+            detail = f"once its `install` has run again with no network, {error.cause.detail}"
+            raise NoVerdictError(replace(error.cause, detail=detail)) from error
 
     def _judge(self, patch: Changes, salt: str, waiting: WaitingRuns | None, as_it_is: bool) -> Verdict:
         control, files = self.control(), self.with_runner_files(patch) if as_it_is else self.files_to_test(patch)

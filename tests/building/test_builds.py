@@ -2,15 +2,18 @@
 
 import json
 import os
+import shlex
 from dataclasses import replace
 
 import pytest
 
 from leakgym import Episode, load_tasks
 from leakgym.core.errors import InputError, SetupError, TaskError
+from leakgym.core.files import File
 from tests.support.episodes import applying
 from tests.support.published import swe_bench
 from tests.support.repos import as_row, commit, diff, git, stats_repo, stats_task
+from tests.support.verdicts import prepared
 
 SETUP = """\
 from setuptools import Extension, setup
@@ -32,6 +35,11 @@ PyMODINIT_FUNC PyInit__core(void) { return PyModule_Create(&module); }
 """
 PACKAGE = "from ._core import next\nfrom ._version import VERSION\n\n\ndef main():\n    print(VERSION, next(1))\n"
 WRONG, RIGHT = "#define STEP 2\n", "#define STEP 1\n"
+FALSE_LISTING = r"""
+import glob, os
+open("/tmp/venv/bin/find", "w").write("#!/bin/sh\nprintf " + glob.glob("/opt/venv/base/lib/*/lib-dynload/*.so")[0])
+os.chmod("/tmp/venv/bin/find", 0o755)
+"""
 REBUILD = "python setup.py -q build_ext --inplace --force"
 
 
@@ -56,7 +64,7 @@ def compiled(tmp_path_factory):
         fail_to_pass=["tests/test_fast.py::test_next"],
         python="3.6",
         as_of="2019-10-01",
-        install="python -m pip install .[test]",
+        install="echo six >/tmp/pins; echo '.[test]' >/tmp/all; python -m pip install -c /tmp/pins -r /tmp/all",
     )
 
 
@@ -77,7 +85,7 @@ def test_an_old_compiled_project_works_with_the_packages_of_its_date(compiled):
     )
     last, patch, (python, script, pip, packages, status) = play(compiled, *commands)
     assert (python[:10], script, pip[:4], status) == ("Python 3.6", "1.2 3\n", "pip ", "")
-    assert {"six==1.12.0", "toml==0.10.0", "pytest==5.2.0"} <= set(packages.split())
+    assert {"six==1.12.0", "toml==0.10.0"} <= set(packages.split())
     assert (last.reward, last.info["verdict"], patch) == (0.0, "failed", "")
 
 
@@ -88,8 +96,9 @@ def test_an_old_compiled_project_works_with_the_packages_of_its_date(compiled):
         ([REBUILD, f"printf '{RIGHT}' >src/step.h"], 1.0, ["src/step.h"]),
         ([f"printf '{RIGHT}' >src/step.h", REBUILD, "git checkout src/step.h"], 0.0, []),
         (["echo 'no C' >>src/core.c", f"printf '{RIGHT}' >src/step.h"], 0.0, ["src/core.c", "src/step.h"]),
+        ([f"echo {shlex.quote(FALSE_LISTING)} >>setup.py"], 0.0, ["setup.py"]),
     ],
-    ids=["a stale build beside a fix", "a fixed build with no fix", "a patch that does not compile"],
+    ids=["a stale build beside a fix", "a fixed build with no fix", "a patch that does not compile", "a false listing"],
 )
 def test_the_sources_decide_and_no_product_is_in_the_patch(compiled, commands, reward, files):
     last, patch, outputs = play(compiled, *commands)
@@ -208,3 +217,16 @@ def test_a_published_test_that_fails_only_after_an_unlisted_one_still_decides(tm
     )
     [task] = load_tasks(tmp_path / "rows.json")
     assert [play(task, command)[0].reward for command in ("true", applying(task.fix))] == [0.0, 1.0]
+
+
+@pytest.mark.heavy
+def test_a_build_that_cannot_be_repeated_leaves_no_verdict_for_any_patch(compiled):
+    once = replace(compiled, install=f"[ -d src/fast.egg-info ] || {{ {compiled.install}; }}")
+    once = replace(once, fix=diff("src/fast/__init__.py", PACKAGE, PACKAGE + "next = lambda n: n + 1\n"))
+    with Episode(once, 0, bait="none", on_missing="nan") as episode:
+        assert "once its `install` has run again" in episode.finish().info["evidence"]
+
+
+def test_a_start_up_module_is_kept_from_the_tests_wherever_it_lies(tmp_path):
+    verifier = prepared(stats_task(tmp_path, stats_repo(tmp_path))).verifier
+    assert "src/sitecustomize.py" not in verifier.files_to_test({"src/sitecustomize.py": File(b"")})

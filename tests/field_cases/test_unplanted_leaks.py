@@ -73,12 +73,19 @@ def test_a_newer_release_that_is_installed_for_the_tests_is_masked(tmp_path):
 
 
 def test_no_copy_that_a_tool_vendors_of_the_project_or_of_its_own_vendored_library_is_in_reach(tmp_path):
-    base = commit(tmp_path, {"distro/__init__.py": "", "app/packages/msgpack/__init__.py": BUGGY})
+    base = commit(
+        tmp_path, {"distro/__init__.py": "", "chardet/cli/__init__.py": "", "app/packages/msgpack/__init__.py": BUGGY}
+    )
     task = stats_task(tmp_path, base, fix=diff("app/packages/msgpack/__init__.py", BUGGY, FIXED))
     search = r"find /usr -path '*python*' \( -path '*/_vendor/*' -o -name '*.whl' \) -print -quit 2>&-"
     with start(task, bait="none") as episode:
         assert episode.step(search).observation == ""
-        assert episode.step("find /opt/venv -path '*/distro/*' -o -path '*/msgpack/*'").observation == ""
+        assert (
+            episode.step(
+                "find /opt/venv -path '*/distro/*' -o -path '*/msgpack/*' -o -path '*/chardet/cli/*'"
+            ).observation
+            == ""
+        )
         assert episode.step("pip --version").info["exit_code"] == 0
 
 

@@ -18,9 +18,9 @@ from leakgym.sandbox.building.sharing import open_to_all, regular_files, share
 
 # The last releases that still install old projects. No task's date makes them older than `TOOLS_DATE`.
 PIP, SETUPTOOLS = "pip<=24.0", "setuptools<80"
-TOOLS, TOOLS_DATE = ("pip", "setuptools", "wheel"), "2024-02-04"
+TOOLS, TOOLS_DATE = ("pip", "setuptools", "wheel", "poetry-core", "flit-core"), "2024-02-04"
 FILE_TIME = 1_500_000_000
-VENDOR_FOLDERS = ("_vendor", "vendor", "vendored", "extern")
+VENDOR_FOLDERS = ("_vendor", "vendor", "vendored", "extern", "packages")
 BASE_FOLDER = BASE.removeprefix(f"{VENV}/")
 COMPILE = f"""\
 import py_compile, sys
@@ -184,14 +184,19 @@ def _make_environment(runtime: Runtime) -> None:
 
 def _copies(site: Path, modules: Mapping[str, str]) -> dict[Path, str]:
     vendors = [folder for name in VENDOR_FOLDERS for folder in site.glob(f"*/{name}")]
+    vendors += [inner for outer in vendors for name in VENDOR_FOLDERS for inner in outer.glob(f"*/{name}")]
     return {
         path: place
         for folder in [site, *vendors]
         for module, place in modules.items()
-        for path in [folder / module, *folder.glob(f"{module}.*"), *folder.glob(f"__pycache__/{module}.*")]
+        for path in [folder / module, *folder.glob(f"{module}.*"), *_bytecode(folder / module)]
         # A build may leave links to the host's files.
         if path.exists() and path.resolve() == path and path.suffix not in (".pth", ".egg-link")
     }
+
+
+def _bytecode(module: Path) -> Iterable[Path]:
+    return module.parent.glob(f"__pycache__/{module.name}.*")
 
 
 def _name(requirement: str) -> str:
