@@ -33,7 +33,7 @@ ENVIRONMENT = {"python": "3.11", "as_of": "2026-06-01"}
 PERMISSIVE = re.compile(r"\b(MIT|BSD|Apache|ISC|Unlicense)\b", re.IGNORECASE)
 FEWEST_TASKS = 10
 # Projects with slow tests give fewer tasks, or none.
-SUITE_SECONDS, PROJECT_SECONDS = 40, 90
+SUITE_SECONDS, PROJECT_SECONDS = 30, 45
 
 
 def licence(release: Release, cache: Cache) -> str:

@@ -4,6 +4,7 @@ No agent's code runs here, so nothing is signed. It runs in the project's own in
 """
 
 import dis
+import gc
 import inspect
 import io
 import json
@@ -11,12 +12,14 @@ import os
 import signal
 import sys
 import time
+from importlib import import_module
 from typing import Any
 
 import pytest
 
 ROOT = os.getcwd() + os.sep
 OPTIONS = ["-q", "--tb=no", "-o", "addopts=", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
+FREEZE = getattr(gc, "freeze", int)  # since Python 3.7
 COULD_NOT_START = (3, 4)
 FOLLOWED_CALLS = 60
 """A function's lines are noted for this many calls in each test file."""
@@ -100,6 +103,9 @@ class Watcher:
         if (report.when == "call" or not report.passed) and self.found["outcomes"].get(item.nodeid) != "failed":
             self.found["outcomes"][item.nodeid] = "xpassed" if hasattr(report, "wasxfail") else report.outcome
 
+    def pytest_sessionfinish(self) -> None:
+        FREEZE()  # or pytest spends much of a short run on garbage
+
     def note_lines(self, frame: Any, *_: Any) -> Any:
         code = frame.f_code
         if code.co_filename not in self.sources:
@@ -182,6 +188,9 @@ def write(path: str, content: bytes) -> None:
 
 if __name__ == "__main__":
     sys.path[0] = os.getcwd()  # as with `python -m pytest`
+    for plugin in import_module("_pytest.config").default_plugins:
+        import_module("_pytest." + plugin)
+    FREEZE()
     with open(sys.argv[1]) as orders:
         for number, one in enumerate(json.load(orders)):
             run(one, f"{sys.argv[1]}.{number}")

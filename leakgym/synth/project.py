@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +19,7 @@ from leakgym.episode.backend import backend_for
 from leakgym.episode.materials import snapshot_of
 from leakgym.episode.settings import DEFAULTS
 from leakgym.sandbox import Backend
-from leakgym.synth.runs import Job, Run, run_jobs
+from leakgym.synth.runs import Job, Run, Runner
 from leakgym.tasks.bugs import TEST_FILE, is_stale_copy
 
 NOT_SOURCE = re.compile(
@@ -88,7 +89,8 @@ def survey(given: Task, cache: Cache, sandbox: str, seconds: int) -> Project:
         except (TaskError, SetupError) as error:
             problem = problem or str(error)
             continue
-        [run] = run_jobs(backend, [Job(tests, seconds, watch="lines", sources=_sources(files))])
+        with closing(Runner(backend)) as runner:
+            [run] = runner.run([Job(tests, seconds, watch="lines", sources=_sources(files))])
         tried.append(Project(task, snapshot, backend, run))
         if tried[-1].is_sound or not (run.outcomes or run.broken):
             break
@@ -111,6 +113,8 @@ def _ways_to_run(given: Task, snapshot: Snapshot, files: Mapping[str, File]) -> 
     yield task
     if not task.install and files.keys() & {"setup.py", "pyproject.toml"}:
         yield (task := replace(task, install=INSTALL))
+        if task.requires != given.requires:  # an optional package may be what cannot be had
+            yield replace(task, requires=given.requires)
     made = time.gmtime(snapshot.time)
     if not (given.python or given.as_of):
         yield replace(

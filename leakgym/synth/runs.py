@@ -2,14 +2,15 @@
 
 import json
 import secrets
+import threading
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from leakgym.core.resources import suppress_file_errors
-from leakgym.core.workspace import PlantedFile
+from leakgym.core.workspace import LocalWorkspace, PlantedFile
 from leakgym.sandbox import Backend
 
 SPARE_SECONDS = 30
@@ -52,18 +53,33 @@ class Run:
         return [test for test, own in self.outcomes.items() if own == outcome]
 
 
-def run_jobs(backend: Backend, jobs: Sequence[Job]) -> list[Run]:
-    """One after another, in a new sandbox."""
-    if not jobs:
-        return []
-    orders, runs = PROBE.with_name(secrets.token_hex(4)), []
-    with closing(backend.open(1000, for_tests=True)) as workspace:
-        source = Path(__file__).with_name(PROBE.name).read_bytes()
-        workspace.write([PlantedFile(PROBE, source), PlantedFile(orders, json.dumps([*map(asdict, jobs)]).encode())])
+class Runner:
+    """Each thread keeps a sandbox, since compiling the project and its tests takes longer than running them."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._workspaces = backend, dict[int, LocalWorkspace]()
+
+    def run(self, jobs: Sequence[Job]) -> list[Run]:
+        """One after another."""
+        if not jobs:
+            return []
+        workspace = self._workspaces.pop(threading.get_ident(), None) or self._backend.open(1000, for_tests=True)
+        orders, runs, source = PROBE.with_name(secrets.token_hex(4)), [], Path(__file__).with_name(PROBE.name)
+        given = json.dumps([*map(asdict, jobs)]).encode()
+        workspace.write([PlantedFile(PROBE, source.read_bytes()), PlantedFile(orders, given)])
         timeout = sum(job.seconds for job in jobs) + SPARE_SECONDS
-        workspace.run(f"python {PROBE} {orders} >/dev/null 2>&1", timeout=timeout)
+        ended = workspace.run(f"python {PROBE} {orders} >/dev/null 2>&1", timeout=timeout)
         for number in range(len(jobs)):
             runs.append(Run())
             with suppress_file_errors(), suppress(ValueError):
                 runs[-1] = Run(**json.loads(workspace.read(orders.with_suffix(f".{number}"))))
-    return runs
+        if ended.exit_code or ended.stopped:  # a bug may still stand in its files
+            workspace.close()
+        else:
+            workspace.run(f"rm {orders}*", timeout=SPARE_SECONDS)
+            self._workspaces[threading.get_ident()] = workspace
+        return runs
+
+    def close(self) -> None:
+        for workspace in self._workspaces.values():
+            workspace.close()

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import chain, islice
 
 from leakgym.core.cache import Cache
@@ -11,6 +12,7 @@ from leakgym.core.task import Task
 from leakgym.synth.bugs import Synthesised, combined_bugs, single_bugs
 from leakgym.synth.mutations import Mutation
 from leakgym.synth.project import survey
+from leakgym.synth.runs import Runner
 from leakgym.synth.trials import Trials
 
 SUITE_SECONDS = 900
@@ -33,10 +35,10 @@ def synthesise(
 ) -> Iterator[Synthesised]:
     """Up to `limit` tasks. `given` names the repository and commit, and any fields of its environment."""
     project, rng, made = survey(given, cache, sandbox, seconds), random.Random(seed), list[Synthesised]()
-    trials = Trials(project)
+    trials = Trials(project, runner := Runner(project.backend))
     singles, combined = single_bugs(project, trials.seconds, rng), set[Mutation]()
     in_vain = 0
-    with ThreadPoolExecutor(jobs) as pool:
+    with closing(runner), ThreadPoolExecutor(jobs) as pool:
         while len(made) < limit and in_vain < MOST_IN_VAIN:
             room = min(BATCH * BATCHES_AT_ONCE, limit - len(made) + 1)
             bugs = [*islice(combined_bugs(made, combined, rng), math.ceil(room / ONE_IN_SEVERAL))]

@@ -15,7 +15,7 @@ from leakgym.core.files import File
 from leakgym.synth.bugs import Bug, Synthesised
 from leakgym.synth.issues import join_issues, write_issue
 from leakgym.synth.project import Project
-from leakgym.synth.runs import Job, Run, run_jobs
+from leakgym.synth.runs import Job, Run, Runner
 from leakgym.tasks.edits import edited
 from leakgym.trace.leaked_lines import DISTINCT_LENGTH
 
@@ -30,7 +30,8 @@ Key = TypeVar("Key")
 class Trials:
     """A test counts if it passes twice without the bug. It fails with the bug among the others, and again alone."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, runner: Runner) -> None:
+        self._runner = runner
         self._project, self._tests = project, defaultdict[str, list[str]](list)
         self._baselines, self._lock = dict[tuple[str, ...], Run](), threading.Lock()
         for test in project.survey.those("passed"):
@@ -91,7 +92,7 @@ class Trials:
         return Job(tests, seconds, only, files, watch, self._project.sources if watch else ())
 
     def _run(self, jobs: dict[Key, Job]) -> dict[Key, Run]:
-        return dict(zip(jobs, run_jobs(self._project.backend, [*jobs.values()]), strict=True))
+        return dict(zip(jobs, self._runner.run([*jobs.values()]), strict=True))
 
     def _task(
         self, bug: Bug, after: dict[str, File], failing: list[str], passing: list[str], run: Run

@@ -14,6 +14,7 @@ from leakgym.core.cache import Cache
 from leakgym.core.files import File
 from leakgym.core.gitcmd import apply_diff
 from leakgym.episode.backend import backend_for
+from leakgym.episode.materials import snapshot_of
 from tests.support.episodes import applying, play, summary
 from tests.support.images import image_with
 from tests.support.needs import need_docker
@@ -118,4 +119,4 @@ def test_an_absent_image_and_a_wrong_sandbox_are_named(task, tmp_path):
         closed.bind(("127.0.0.1", 0))  # a registry that refuses every connection
         backend_of(replace(task, image=f"127.0.0.1:{closed.getsockname()[1]}/absent"))
     with pytest.raises(TaskError, match="sandbox='auto' or 'docker'"):
-        backend_of(task, sandbox="bubblewrap")
+        snapshot_of(replace(task, repo="stats"), Cache.open(), "bubblewrap")
