@@ -22,12 +22,10 @@ from leakgym.tasks.releases import Release
 
 # Pure Python, with quick tests in the sdist, and with no twin in the standard library, pip or setuptools.
 PROJECTS = """
-addict aniso8601 blinker boltons cachetools croniter cssselect dotmap dpath funcy furl glom
-h11 humanize hyperframe inflection isodate itsdangerous jsonpointer markdownify mergedeep
-mistune munch nameparser orderedmultidict parse parsimonious parsy prettytable
-pystache pytimeparse2 python-box python-dotenv python-json-logger rfc3986 schedule schema semantic-version
-semver shortuuid sqlparse tabulate termcolor tinycss2 tinydb toolz uritemplate validators voluptuous w3lib webcolors
-wsproto xmltodict
+addict aniso8601 blinker boltons cachetools croniter cssselect dotmap dpath funcy furl glom h11 humanize hyperframe
+inflection isodate itsdangerous jsonpointer munch parse parsimonious parsy prettytable pystache python-box
+python-json-logger rfc3986 schedule schema semantic-version shortuuid sqlparse tabulate termcolor tinydb toolz
+uritemplate validators voluptuous webcolors wsproto xmltodict
 """.split()  # noqa: SIM905
 ENVIRONMENT = {"python": "3.11", "as_of": "2026-06-01"}
 PERMISSIVE = re.compile(r"\b(MIT|BSD|Apache|ISC|Unlicense)\b", re.IGNORECASE)
