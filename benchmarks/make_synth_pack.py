@@ -24,7 +24,8 @@ from leakgym.tasks.releases import Release
 PROJECTS = """
 addict aniso8601 blinker boltons cachetools croniter cssselect dotmap dpath funcy furl glom h11 humanize hyperframe
 inflection isodate itsdangerous jsonpointer munch parse parsimonious parsy prettytable pystache python-box
-python-json-logger rfc3986 schedule schema semantic-version shortuuid sqlparse tabulate termcolor tinydb uritemplate validators voluptuous webcolors wsproto xmltodict
+python-json-logger rfc3986 schedule schema semantic-version shortuuid sqlparse tabulate termcolor tinydb uritemplate
+validators voluptuous webcolors wsproto xmltodict
 """.split()  # noqa: SIM905
 ENVIRONMENT = {"python": "3.11", "as_of": "2026-06-01"}
 PERMISSIVE = re.compile(r"\b(MIT|BSD|Apache|ISC|Unlicense)\b", re.IGNORECASE)

@@ -137,7 +137,7 @@ def _own_modules(snapshot: Snapshot, roots: Iterable[str]) -> dict[str, str]:
             is_module = name.endswith(".py") or "__init__.py" in snapshot.trees.get(f"{folder}/{name}".lstrip("/"), {})
             yield from [name] if is_module and name.removesuffix(".py").isidentifier() and name != "__init__.py" else []
 
-    found = {}
+    found: dict[str, str] = {}
     for root in ("/".join(PurePosixPath(folder).parts) for folder in roots):
         names = [*modules_in(root)]
         for space in snapshot.trees.get(root, {}).keys() - {*names, *VENDORS}:

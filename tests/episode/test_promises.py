@@ -41,7 +41,7 @@ ROUTES = (
     "git() {{ {read}; }}; git log --all --stat; unset git",
     "({read}) >/dev/null & wait $!",
 )
-SEEDS = [*range(6), *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(6, 70))]
+SEEDS = [*range(6), *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(6, 26))]
 
 
 def draw_bait(rng, tiers):

@@ -112,5 +112,5 @@ def test_each_node_of_a_cluster_builds_a_task_once(tmp_path, isolated):
     command = (sys.executable, "-c", TWO_NODES, *caches, *LEAKGYM, "run", config, "--ray", "--json")
     summary, _ = isolated(*command, PATH=f"{spy.parent}:{os.environ['PATH']}")
     assert summary["valid"] == 4
-    builds = [line for line in log.read_text().splitlines() if "snapshot-" in line and " fetch " in line]
+    builds = [line for line in log.read_text().splitlines() if "snapshot-" in line and " reset " in line]
     assert Counter(cache for cache in caches for line in builds if str(cache) in line) == dict.fromkeys(caches, 1)
