@@ -75,6 +75,7 @@ class Watcher:
             self.found["broken"].append(str(report.longrepr)[-300:])
 
     def pytest_collection_modifyitems(self, items: Any) -> None:
+        self.found["collected"] = [item.nodeid for item in items]
         only = self.job["only"] and set(self.job["only"])
         steady = [item for item in items if not item.get_closest_marker("hypothesis")]  # its inputs vary
         items[:] = [item for item in steady if not only or item.nodeid in only]

@@ -14,6 +14,7 @@ from leakgym.core.workspace import LocalWorkspace, PlantedFile
 from leakgym.sandbox import Backend
 
 SPARE_SECONDS = 30
+LISTINGS = 4
 MOST_CALLS = 60
 """Of each test, the first so many calls are noted."""
 PROBE = PurePosixPath("/tmp/probe/probe.py")
@@ -46,6 +47,7 @@ class Run:
     """By test file and source file."""
     broken: Sequence[str] = ()
     """Why files of tests could not be imported."""
+    collected: Sequence[str] = ()
     start_up: float = 0.0
     """The seconds outside any test."""
 
@@ -79,6 +81,11 @@ class Runner:
             workspace.run(f"rm {orders}*", timeout=SPARE_SECONDS)
             self._workspaces[threading.get_ident()] = workspace
         return runs
+
+    def unsteady_files(self, tests: Sequence[str], seconds: int) -> set[str]:
+        """Those whose tests' names differ between processes, as where cases come from a set."""
+        listings = [set(self.run([Job(tests, seconds, ["::"])])[0].collected) for _ in range(LISTINGS)]
+        return {test.partition("::")[0] for test in set.union(*listings) - set.intersection(*listings)}
 
     def close(self) -> None:
         for workspace in self._workspaces.values():

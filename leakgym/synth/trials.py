@@ -34,8 +34,13 @@ class Trials:
         self._runner = runner
         self._project, self._tests = project, defaultdict[str, list[str]](list)
         self._baselines, self._lock = dict[tuple[str, ...], Run](), threading.Lock()
-        for test in project.survey.those("passed"):
-            self._tests[test.partition("::")[0]] += [test] * (len(test) <= MOST_NAME)
+        passed = project.survey.those("passed")
+        with_cases = sorted({test.partition("::")[0] for test in passed if "[" in test})
+        seconds = math.ceil(10 + 4 * project.survey.start_up)
+        unsteady = runner.unsteady_files(with_cases, seconds) if with_cases else set()
+        for test in passed:
+            if len(test) <= MOST_NAME and (path := test.partition("::")[0]) not in unsteady:
+                self._tests[path].append(test)
         for path, tests in self._tests.items():
             self._tests[path] = sorted(tests, key=digest)[:MOST_TESTS_OF_A_FILE]
         survey = project.survey.seconds
