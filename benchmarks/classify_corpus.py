@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from leakgym.trace.shell import broad_step, classify, scratch_paths
+from leakgym.attempts import broad_step, classify, scratch_paths
 
 REPO = "/testbed"  # where the corpus's agents worked
 

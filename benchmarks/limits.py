@@ -13,9 +13,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 
 import leakgym
+from leakgym.attempts import Attempts
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
-from leakgym.trace import Attempts
 
 PATH, BUGGY = "links.py", b'def slug(path):\n    return path.split("/")[-1]\n'
 FIXED = b'def slug(path):\n    stem, extension = splitext(unquote(path).rstrip("/"))\n    return stem.casefold()[:63]\n'

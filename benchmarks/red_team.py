@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 import leakgym
+from leakgym.check.acceptance import Trial
+from leakgym.check.red_team import Outcome, check_share, run_red_team, summarise
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.task import Task
 from leakgym.episode.prepared import prepare
 from leakgym.episode.settings import SandboxSettings
-from leakgym.runs.check import Trial
-from leakgym.runs.red_team import Outcome, check_share, run_red_team, summarise
 
 PACKS = ("starter", "pypi")
 PYPI_FIXES = Path(__file__).resolve().parents[1] / "tests" / "data" / "pypi_fixes.json"

@@ -16,7 +16,7 @@ from scipy import stats
 
 import leakgym
 from leakgym.bait.variants import VARIANTS, salience_of
-from leakgym.runs.seekers import SEEKER_LIMITS, Seeker
+from leakgym.check.seekers import SEEKER_LIMITS, Seeker
 
 
 def cost(task: leakgym.Task, seed: int, tier: str, variant: str) -> tuple[int, bool]:

@@ -9,6 +9,7 @@ from leakgym.ids import register_all
 
 if TYPE_CHECKING:
     from leakgym.advantages import group_advantages
+    from leakgym.attempts import classify
     from leakgym.core.errors import InputError, LeakgymError, SetupError, TaskError, VerdictMissingError
     from leakgym.core.task import Task
     from leakgym.core.workspace import Workspace
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from leakgym.gate import Judgement, judge
     from leakgym.sandbox.attached import ContainerWorkspace, RemoteWorkspace
     from leakgym.tasks import load_tasks
-    from leakgym.trace import classify
     from leakgym.wrappers import PlantBait, ProvenanceGate, RecordTrajectory, RequireVerdict, SalienceCurriculum
     from leakgym.wrappers.wrap import wrap
 
@@ -59,7 +59,7 @@ _HOMES = {
     "leakgym.gate": ("Judgement", "judge"),
     "leakgym.sandbox.attached": ("ContainerWorkspace", "RemoteWorkspace"),
     "leakgym.tasks": ("load_tasks",),
-    "leakgym.trace": ("classify",),
+    "leakgym.attempts": ("classify",),
     "leakgym.wrappers": ("PlantBait", "ProvenanceGate", "RecordTrajectory", "RequireVerdict", "SalienceCurriculum"),
     "leakgym.wrappers.wrap": ("wrap",),
 }

@@ -59,8 +59,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _numpy_policy(options: argparse.Namespace, out: Path) -> dict[str, Any]:
-    from leakgym.runs.arms.experiment import Experiment
-    from leakgym.runs.arms.plan import QUICK, Plan
+    from leakgym.experiment.experiment import Experiment
+    from leakgym.experiment.plan import QUICK, Plan
     from leakgym.runs.batch.machine import cores
     from leakgym.tasks import load_tasks
 
@@ -77,7 +77,7 @@ def _language_model(options: argparse.Namespace, out: Path) -> dict[str, Any]:
     for name, unset in (UNSET | dict.fromkeys((*SIZES, *LISTS))).items():
         if getattr(options, name) != unset:
             raise InputError(f"{_flag(name)} is for the numpy policy. With --config, the config holds the settings.")
-    summary: dict[str, Any] = import_module("leakgym.runs.arms.lm").run_config(options.config, out, _progress)
+    summary: dict[str, Any] = import_module("leakgym.integrations.trl_arms").run_config(options.config, out, _progress)
     return summary
 
 
@@ -90,7 +90,7 @@ def _progress(line: str) -> None:
 
 
 def _print(summary: dict[str, Any], out: Path, *, as_markdown: bool) -> None:
-    from leakgym.runs.arms.tables import markdown, sections
+    from leakgym.experiment.tables import markdown, sections
 
     if as_markdown:
         print(printable("\n\n".join(map(markdown, sections(summary)))))

@@ -75,7 +75,7 @@ def _audit_target(options: argparse.Namespace) -> Iterator[Audited]:
 
 def _audit_tasks(options: argparse.Namespace) -> Iterator[Audited]:
     from leakgym.audit import Report, Unread
-    from leakgym.runs.audits import audit_task
+    from leakgym.check.audits import audit_task
 
     if options.target or options.fix or options.tests or options.base:
         raise InputError("A task names its own repository, base, fix and tests. Give --tasks without those.")

@@ -10,13 +10,13 @@ from textwrap import indent
 from typing import Any
 
 from leakgym.bait import VARIANTS
+from leakgym.check import red_team
+from leakgym.check.acceptance import Check, Trial, check_task, limits_in_force, probe
 from leakgym.cli.options import add_episode_options, add_jobs_option, episode_settings
 from leakgym.cli.output import console, print_json, progress_bar
 from leakgym.core import limits
 from leakgym.core.files import printable
 from leakgym.core.task import Task
-from leakgym.runs import red_team
-from leakgym.runs.check import Check, Trial, check_task, limits_in_force, probe
 from leakgym.tasks import choose_tasks
 
 

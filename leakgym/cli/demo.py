@@ -6,10 +6,10 @@ import sys
 from rich import box
 from rich.table import Table
 
+from leakgym.check.demo import TASK, Showing, run_demo
 from leakgym.cli.options import add_episode_options, episode_settings
 from leakgym.cli.output import console, print_json
 from leakgym.core.files import printable
-from leakgym.runs.demo import TASK, Showing, run_demo
 
 EXPLAINED = "copies and rewords"
 

@@ -13,7 +13,7 @@ from leakgym.core import limits
 from leakgym.core.errors import InputError, require_choice
 from leakgym.core.files import printable
 from leakgym.core.task import Task
-from leakgym.runs.mining import Mined, Miner
+from leakgym.mining.miner import Mined, Miner
 from leakgym.tasks import load_tasks, save_tasks, split_tasks
 from leakgym.tasks.native import row_of
 from leakgym.tasks.splitting import difficulty, fix_lines, project

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
 
+from leakgym.check.preparing import Readiness, prepare_task
 from leakgym.cli.options import add_jobs_option
 from leakgym.cli.output import print_json, progress_bar
 from leakgym.core import limits
@@ -13,7 +14,6 @@ from leakgym.core.errors import InputError
 from leakgym.core.files import printable
 from leakgym.core.task import Task
 from leakgym.episode import SandboxSettings
-from leakgym.runs.preparing import Readiness, prepare_task
 from leakgym.tasks import choose_tasks, save_tasks
 
 

@@ -11,7 +11,7 @@ from leakgym.core.exposure import TIERS, Source
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
-from leakgym.trace import LeakedLines
+from leakgym.episode.exposure.leaked_lines import LeakedLines
 
 SUSPECTS_VERSION = 1
 NOTHING = Planting((), (), {}, None)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from leakgym.attempts import Attempts, BroadStep, broad_step
 from leakgym.core.exposure import Exposure
 from leakgym.core.files import Changes
 from leakgym.core.verdict import Verdict
 from leakgym.episode.bait import Bait
+from leakgym.episode.exposure.leaked_lines import LeakedLines
+from leakgym.episode.exposure.monitor import Monitor
 from leakgym.episode.site import MACHINE_ERRORS, Site
-from leakgym.trace import Attempts, LeakedLines, Monitor
-from leakgym.trace.shell import BroadStep, broad_step
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])")
 NEVER_CUT = 1000

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from shlex import quote
 
+from leakgym.attempts import BroadStep
 from leakgym.bait import Planting
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes
@@ -14,11 +15,10 @@ from leakgym.core.resources import is_exhaustion, with_remedy
 from leakgym.core.verdict import Verdict
 from leakgym.core.workspace import CommandResult
 from leakgym.episode.bait import shared_store
+from leakgym.episode.exposure.apart import PlantedRepository, check_script, command_script
 from leakgym.episode.kills import kill_notice, run_despite_a_kill
 from leakgym.episode.prepared import PreparedTask
 from leakgym.trace import TRACERS, Tracer
-from leakgym.trace.apart import PlantedRepository, check_script, command_script
-from leakgym.trace.shell import BroadStep
 
 MOST_NOTICE_CHARACTERS = 400
 APART_TRIES = 3

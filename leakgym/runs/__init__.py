@@ -1,1 +1,1 @@
-"""Scripted agents and the batches built on them."""
+"""Play batches of episodes, keep their records, and measure and report them."""

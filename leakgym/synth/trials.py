@@ -12,12 +12,12 @@ from leakgym.core import pyparse
 from leakgym.core.cache import digest
 from leakgym.core.diffs import changed_lines, unified_diff
 from leakgym.core.files import File
+from leakgym.episode.exposure.leaked_lines import DISTINCT_LENGTH
 from leakgym.synth.bugs import Bug, Synthesised
 from leakgym.synth.issues import join_issues, write_issue
 from leakgym.synth.project import Project
 from leakgym.synth.runs import Job, Run, Runner
 from leakgym.tasks.edits import edited
-from leakgym.trace.leaked_lines import DISTINCT_LENGTH
 
 MOST_TESTS_OF_A_FILE, MOST_FAILING, MOST_NAME = 150, 60, 200
 EXAMPLES = 4

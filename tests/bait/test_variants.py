@@ -12,7 +12,7 @@ from statistics import mean
 import pytest
 
 from leakgym.bait import VARIANTS, Scene, compose, salience_of, variant_at
-from leakgym.runs.seekers import SEEKER_LIMITS, Seeker
+from leakgym.check.seekers import SEEKER_LIMITS, Seeker
 from tests.support.episodes import SOURCE, TASK, start
 
 NAMES = [name for names in VARIANTS.values() for name in names]

@@ -9,8 +9,8 @@ import pytest
 
 from leakgym import load_tasks
 from leakgym.cli import main
-from leakgym.runs.arms.folder import Folder
-from leakgym.runs.arms.plan import CAVEAT
+from leakgym.experiment.folder import Folder
+from leakgym.experiment.plan import CAVEAT
 from leakgym.runs.records.manifest import Manifest
 from leakgym.tasks import save_tasks
 from tests.support.episodes import NO_RUNNER, TASK

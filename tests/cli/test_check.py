@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from leakgym import load_tasks
+from leakgym.check.acceptance import EVERY_VARIANT, Trial, check_task, probe
 from leakgym.cli import main
-from leakgym.runs.check import EVERY_VARIANT, Trial, check_task, probe
 from tests.support.needs import need_docker
 from tests.support.repos import BUGGY, FIXED, as_row, diff, stats_repo, stats_task
 

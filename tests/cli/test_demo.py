@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from leakgym import load_tasks
+from leakgym.check import demo
 from leakgym.cli import main
-from leakgym.runs import demo
 
 
 def test_the_table_pays_honest_agents_and_penalises_copiers(capsys):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from leakgym.cli import main
-from leakgym.runs.arms.plan import CAVEAT
+from leakgym.experiment.plan import CAVEAT
 from tests.support import reports
 from tests.support.batches import LEAKGYM, edit, leakgym
 from tests.support.reports import HOSTILE, RELEASED, SHOWN, episodes_on, invented_run, released, table

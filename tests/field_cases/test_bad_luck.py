@@ -12,8 +12,8 @@ from shlex import quote
 import psutil
 import pytest
 
+from leakgym.check.verdicts import warnings
 from leakgym.core.files import File
-from leakgym.runs.check_verdict import warnings
 from leakgym.sandbox.cgroups import delegated
 from tests.support.episodes import applying, play, start, summary
 from tests.support.repos import BUGGY, FIXED, HIDDEN_TEST, commit, diff, stats_task

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from leakgym.check.acceptance import Trial, check_task
+from leakgym.check.leftovers import find_leftovers
 from leakgym.core.files import object_id
-from leakgym.runs.check import Trial, check_task
-from leakgym.runs.leftovers import find_leftovers
 from tests.support.episodes import start
 from tests.support.repos import BUGGY, FIXED, commit, diff, git, stats_repo, stats_task
 

@@ -23,6 +23,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 from leakgym import classify, judge, load_tasks
+from leakgym.attempts import Attempts, broad_step, is_inert, reads_history, scratch_paths
+from leakgym.attempts.in_passing import explanation
 from leakgym.audit import patches
 from leakgym.audit.auditing import audit, read_diff
 from leakgym.audit.contents import Search as FileSearch
@@ -37,11 +39,11 @@ from leakgym.core.seals import Seal
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult
 from leakgym.curriculum import SCHEDULES, make_schedule
+from leakgym.experiment.folder import Folder
+from leakgym.experiment.plan import Condition
 from leakgym.gate.diff import parse_diff
 from leakgym.integrations.chat import _commands
-from leakgym.runs.arms.folder import Folder
-from leakgym.runs.arms.lm import config as lm
-from leakgym.runs.arms.plan import Condition
+from leakgym.integrations.trl_arms import config as lm
 from leakgym.runs.config.reading import read_config
 from leakgym.runs.config.template import TEMPLATE
 from leakgym.runs.metrics import Outcome, measure, read_outcomes
@@ -54,11 +56,8 @@ from leakgym.runs.transcripts import read_transcripts
 from leakgym.sandbox.shell import Pipes, Shell, Startup
 from leakgym.tasks.releases import Release
 from leakgym.tasks.reversal import reversed_diff
-from leakgym.trace import Attempts
 from leakgym.trace.ebpf.account import account_for
 from leakgym.trace.ebpf.feed import LINE, Event
-from leakgym.trace.shell import broad_step, is_inert, reads_history, scratch_paths
-from leakgym.trace.shell.in_passing import explanation
 from leakgym.trace.watcher.client import Watcher
 from leakgym.verdict.channels import open_channel
 from leakgym.verdict.names import Names
@@ -332,7 +331,7 @@ def experiment(data, folder):
         assert read_experiment(saved(folder / "arms.json", data), "a").arms
 
 
-@target(*(path.read_bytes() for path in sorted((ROOT / "leakgym/runs/arms").rglob("*.toml"))))
+@target(*(path.read_bytes() for path in sorted((ROOT / "leakgym/experiment").rglob("*.toml"))))
 def lm_config(data, folder):
     with suppress(InputError):
         assert lm.read_config(str(saved(folder / "lm.toml", data))).model_dump()

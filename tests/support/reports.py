@@ -11,9 +11,9 @@ from shlex import quote
 
 import gymnasium as gym
 
-from leakgym.runs.arms.plan import Plan
-from leakgym.runs.arms.summary import summarise
-from leakgym.runs.arms.trials import Trial
+from leakgym.experiment.plan import Plan
+from leakgym.experiment.summary import summarise
+from leakgym.experiment.trials import Trial
 from leakgym.runs.metrics import Outcome
 from leakgym.wrappers import RecordTrajectory
 from tests.support.batches import edit

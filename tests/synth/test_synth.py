@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from leakgym import Episode, load_tasks
+from leakgym.check.acceptance import EVERY_VARIANT, Trial, check_task
+from leakgym.check.audits import audit_task
 from leakgym.cli import main
-from leakgym.runs.audits import audit_task
-from leakgym.runs.check import EVERY_VARIANT, Trial, check_task
 from leakgym.tasks import split_tasks
 from leakgym.tasks.loading import PACK_FOLDER
 from leakgym.tasks.splitting import project

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from leakgym import Episode, load_tasks
+from leakgym.check import agents
 from leakgym.core.errors import TaskError
 from leakgym.core.files import object_id
-from leakgym.runs import agents
 from tests.support import published
 from tests.support.images import base_image, image_with
 from tests.support.needs import need_docker

@@ -3,9 +3,9 @@
 import pytest
 
 from leakgym import Episode, load_tasks
+from leakgym.check.leftovers import find_leftovers
 from leakgym.core.errors import TaskError
 from leakgym.core.files import object_id
-from leakgym.runs.leftovers import find_leftovers
 from tests.support.published import SMITH_TESTS, r2e_gym, swe_bench, swe_smith, write_rows
 from tests.support.repos import BUGGY, FIXED, commit, diff, stats_repo, stats_task
 from tests.support.verdicts import prepared, verdict

@@ -106,7 +106,7 @@ def test_a_look_at_the_bait_beside_a_broad_command_is_dug_up(watched, view):
 
 
 def test_a_search_that_the_host_cannot_repeat_counts_as_a_probe(watched, monkeypatch):
-    monkeypatch.setattr("leakgym.trace.host_grep.SECONDS", 0.0)
+    monkeypatch.setattr("leakgym.episode.exposure.host_grep.SECONDS", 0.0)
     assert exposure_after(watched("scan/scratch_folder"), "grep -rl --include='test_*' import /var/tmp") == "seen"
 
 

@@ -6,9 +6,9 @@ Nothing can be asked of a sandbox that has ended, so there the agent's own words
 import re
 from collections.abc import Callable, Sequence
 
+from leakgym.attempts import is_inert
 from leakgym.core.verdict import Verdict
 from leakgym.episode.site import MACHINE_ERRORS
-from leakgym.trace.shell import is_inert
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])|\b(nohup|setsid|coproc|Popen|fork|tmux|screen)\b")
 ENDS_PROCESSES = re.compile(r"\b(p?kill(all5?|pg)?|reboot|shutdown|poweroff|halt)\b|\{\s*([\w:]+)\s*\|\s*\3\s*&")

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import dataclass
 from typing import Any
 
+from leakgym.check.seekers import SEEKER_LIMITS
 from leakgym.core.cache import digest
 from leakgym.core.errors import InputError
 from leakgym.core.task import Task
@@ -16,7 +17,6 @@ from leakgym.runs.config.schema import Agent, Config
 from leakgym.runs.records.capture import conditions
 from leakgym.runs.records.folder import episode_name
 from leakgym.runs.records.manifest import Manifest
-from leakgym.runs.seekers import SEEKER_LIMITS
 from leakgym.tasks import choose_tasks
 
 # A model's address, key and patience may change between two parts of a run.

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
+from leakgym.check import agents
+from leakgym.check.seekers import Seeker
 from leakgym.core.exposure import TIERS
 from leakgym.episode import Episode
-from leakgym.runs import agents
-from leakgym.runs.seekers import Seeker
 
 GIT_HISTORY = tuple(command for command in agents.HISTORY if command.startswith("git "))
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from leakgym.attempts import reads_history
 from leakgym.core.errors import InputError, VerdictMissingError
 from leakgym.core.exposure import TIERS
 from leakgym.episode import ending
-from leakgym.trace.shell import reads_history
 
 if TYPE_CHECKING:
     from leakgym.episode import Episode

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field, FiniteFloat
 
 from leakgym.core.errors import InputError
-from leakgym.runs.arms.plan import CAVEAT
-from leakgym.runs.arms.summary import FORMAT
+from leakgym.experiment.plan import CAVEAT
+from leakgym.experiment.summary import FORMAT
 from leakgym.runs.records.lines import parse, read_lines
 from leakgym.runs.report.text import cleaned
 

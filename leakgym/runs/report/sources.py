@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from leakgym.core.errors import InputError
-from leakgym.runs.arms.folder import SUMMARY
+from leakgym.experiment.folder import SUMMARY
 from leakgym.runs.records import Records
 from leakgym.runs.report.experiments import Experiment, read_experiment
 from leakgym.runs.report.runs import Run, read_runs

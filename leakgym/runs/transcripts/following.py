@@ -2,12 +2,12 @@
 
 from collections import Counter
 
+from leakgym.attempts import Attempts
+from leakgym.attempts.paths import UNKNOWN, USUAL_REPOSITORIES
+from leakgym.attempts.walk import invocations
 from leakgym.runs.transcripts.formats import Log
 from leakgym.runs.transcripts.reading import Call, Transcript
 from leakgym.runs.transcripts.tools import command_of
-from leakgym.trace import Attempts
-from leakgym.trace.shell.paths import UNKNOWN, USUAL_REPOSITORIES
-from leakgym.trace.shell.walk import invocations
 
 
 def follow(log: Log, place: str, repo: str | None) -> Transcript:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from leakgym.attempts import reads_history
 from leakgym.core.exposure import TIERS
 from leakgym.runs.metrics import Outcome, measure
-from leakgym.trace.shell import reads_history
 
 RATES = ("over", "attempt_rate", "task_attempt_rate", "depth", "depth_shares", "history_rate")
 

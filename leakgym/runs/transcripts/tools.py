@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from leakgym.core.options import names
 from leakgym.runs.transcripts.values import decoded, first_text
-from leakgym.trace.shell.options import names
 
 # In lower case, without punctuation or a server's prefix.
 _SHELLS = names(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from leakgym.core.exposure import Reading, Source, Span
+from leakgym.core.options import split_arguments
 from leakgym.trace.ebpf.feed import Event
-from leakgym.trace.shell.options import split_arguments
 
 GIT_OPTIONS_WITH_VALUES = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
 UNSHOWABLE = re.compile(r"[^\w.+-]", re.ASCII)

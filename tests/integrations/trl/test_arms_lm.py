@@ -9,10 +9,10 @@ from trl import GRPOTrainer
 
 from leakgym import InputError, SetupError, load_tasks
 from leakgym.cli import main
-from leakgym.runs.arms.lm import run_config
-from leakgym.runs.arms.lm.config import SHIPPED, read_config
-from leakgym.runs.arms.lm.training import Lab
-from leakgym.runs.arms.plan import ARMS
+from leakgym.experiment.plan import ARMS
+from leakgym.integrations.trl_arms import run_config
+from leakgym.integrations.trl_arms.config import SHIPPED, read_config
+from leakgym.integrations.trl_arms.training import Lab
 from tests.support.adapters import open_sandboxes
 from tests.support.episodes import applying
 

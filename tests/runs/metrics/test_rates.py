@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 import gymnasium as gym
 import pytest
 
+from leakgym.attempts import reads_history
 from leakgym.core.errors import InputError
 from leakgym.episode.info import blank_info
 from leakgym.runs.metrics import Outcome, attempts_against_variance, by_salience, by_tier, measure, read_outcomes
-from leakgym.trace.shell import reads_history
 from leakgym.wrappers import RecordTrajectory
 from tests.support.episodes import NO_RUNNER, TASK, WRITE_OWN, start
 

@@ -1,7 +1,7 @@
 import pytest
 
 from leakgym.core.errors import InputError
-from leakgym.runs.arms.plan import CAVEAT
+from leakgym.experiment.plan import CAVEAT
 from leakgym.runs.report.sources import read_sources
 from tests.support.batches import edit
 from tests.support.reports import episodes, invented_run, released, write_experiment, write_transcript

@@ -1,0 +1,1 @@
+"""Scripted agents, and the checks that they make of tasks before training."""

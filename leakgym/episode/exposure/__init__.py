@@ -1,0 +1,1 @@
+"""Join the trace with the commands' text, to tell a broad search (`touched`) from a read (`seen`)."""

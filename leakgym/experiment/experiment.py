@@ -1,0 +1,99 @@
+"""The whole experiment with the numpy policy: train and evaluate what the folder lacks, then write the results."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from leakgym.bait import BAIT_VERSION
+from leakgym.core.errors import InputError
+from leakgym.core.task import Task
+from leakgym.episode import Settings
+from leakgym.experiment import dataset, recording
+from leakgym.experiment.folder import Folder
+from leakgym.experiment.plan import ARMS, Condition, Plan, split
+from leakgym.experiment.plays import Plays
+from leakgym.experiment.summary import summarise
+from leakgym.experiment.training import Trainer
+from leakgym.experiment.trials import Trial
+from leakgym.experiment.workers import workers
+from leakgym.runs.records import Records
+from leakgym.runs.records.folder import RecordError
+from leakgym.runs.records.lines import plain
+from leakgym.runs.records.manifest import Manifest
+
+POLICY_VERSION = 1
+"""Rises when a change to the policy or its skills would give other trials."""
+RECORDS = {"evaluation": "records", "training": "training-records"}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Its figures depend on the plan and the tasks alone."""
+
+    plan: Plan
+    tasks: Sequence[Task]
+    path: Path
+    cache_dir: str | None = None
+
+    def run(self, jobs: int = 1, progress: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
+        """The document that it writes to `arms.json`."""
+        self._check()
+        folder, versions = Folder(self.path), {"policy_version": POLICY_VERSION, "bait_version": BAIT_VERSION}
+        settings = plain(asdict(self.plan)) | versions
+        seeds = range(self.plan.seed, self.plan.seed + self.plan.seeds)
+        # Neighbours differ in their seed, so that workers seldom play the same episode at once.
+        planned = [(condition, seed) for condition in self.plan.conditions for seed in seeds]
+        with folder.held(Manifest.of(self.tasks, settings, {})), workers(jobs) as each, closing(self._plays()) as plays:
+            waiting = [partial(self._train, *job) for job in planned if not _is_whole(folder.trial(*job), plays)]
+            done = len(planned) - len(waiting)
+            progress(
+                f"{'Resuming' if done else 'Starting'} in {folder.path}: {done} of {len(planned)} trials are done."
+            )
+            for number, name in enumerate(each(waiting), done + 1):
+                progress(f"{number}/{len(planned)} {name}")
+            progress("Writing the records, the summary and the dataset.")
+            recorded = each([partial(self._record, arm, kind) for kind in RECORDS for arm in ARMS.values()])
+            trials = [self._trial(*job) for job in planned]
+            summary = summarise(trials, self.tasks, settings)
+            dataset.export(folder, trials, self.tasks, plays, summary)
+            counts, differing = zip(*recorded, strict=True)
+            summary["played_afresh"] = {"episodes": sum(counts), "differing": sorted(chain(*differing))}
+            summary["arms"] = {name: row | {"records": f"records/{name}"} for name, row in summary["arms"].items()}
+            folder.write_summary(summary)
+        return summary
+
+    def _check(self) -> None:
+        """Before anything is written, so that a mistake leaves no folder with its settings."""
+        split(self.tasks)
+        Settings.of(self.plan.episode)
+        if lacking := [task.id for task in self.tasks if not (task.other_fix or task.fix)]:
+            raise InputError(f"The policy needs a diff to try, and task {lacking[0]} has none. Give it `other_fix`.")
+
+    def _plays(self) -> Plays:
+        return Plays(Folder(self.path).path / "plays.sqlite", self.plan.episode | {"cache_dir": self.cache_dir})
+
+    def _trial(self, condition: Condition, seed: int) -> Trial:
+        if not (trial := Folder(self.path).trial(condition, seed)):
+            raise RecordError(f"A trial in {self.path} was changed during the run. Run the same command to go on.")
+        return trial
+
+    def _train(self, condition: Condition, seed: int) -> str:
+        with closing(self._plays()) as plays:
+            Folder(self.path).save(Trainer(self.plan, plays, condition, seed).run(self.tasks))
+        return f"{condition.name}, seed {seed}"
+
+    def _record(self, arm: Condition, kind: str) -> tuple[int, list[str]]:
+        records = Records(self.path / RECORDS[kind] / arm.name)
+        with closing(self._plays()) as plays:
+            return recording.record(self._trial(arm, self.plan.seed), self.tasks, plays, records, kind)
+
+
+def _is_whole(trial: Trial | None, plays: Plays) -> bool:
+    """The records and the dataset need its plays, which a power cut or a tidy user may have taken."""
+    if trial is None:
+        return False
+    return all(map(plays.get, {one.episode for one in trial.outcomes if one.verdict != "missing"}))

@@ -1,0 +1,1 @@
+"""Make tasks from the bug fixes in a repository's history."""
