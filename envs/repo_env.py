@@ -10,9 +10,9 @@ from leakgym.core.errors import InputError, require_choice
 from leakgym.core.files import printable
 from leakgym.envs.spaces import UnicodeText
 from leakgym.episode import Episode, Info, SandboxSettings, Settings, Step
-from leakgym.episode.episode import MOST_ACTION_CHARACTERS
 from leakgym.episode.own_site import MOST_NOTICE_CHARACTERS
 from leakgym.episode.settings import RESET_OPTIONS
+from leakgym.episode.tools.calls import MOST_ACTION_CHARACTERS
 from leakgym.tasks import TaskSource, load_tasks
 
 # The same for most task sets, since the members of a vector env must have equal spaces.

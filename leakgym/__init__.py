@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from leakgym.core.task import Task
     from leakgym.core.workspace import Workspace
     from leakgym.envs.group import make_group
-    from leakgym.episode import Episode, Step
+    from leakgym.episode import TOOLS, Episode, Step
     from leakgym.gate import Judgement, judge
+    from leakgym.pool import EpisodePool
     from leakgym.sandbox.attached import ContainerWorkspace, RemoteWorkspace
     from leakgym.tasks import load_tasks
     from leakgym.wrappers import PlantBait, ProvenanceGate, RecordTrajectory, RequireVerdict, SalienceCurriculum
@@ -23,8 +24,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "TOOLS",
     "ContainerWorkspace",
     "Episode",
+    "EpisodePool",
     "InputError",
     "Judgement",
     "LeakgymError",
@@ -55,7 +58,8 @@ _HOMES = {
     "leakgym.core.workspace": ("Workspace",),
     "leakgym.envs.group": ("make_group",),
     "leakgym.envs.registry": ("build",),  # the ids' entry point
-    "leakgym.episode": ("Episode", "Step"),
+    "leakgym.episode": ("TOOLS", "Episode", "Step"),
+    "leakgym.pool": ("EpisodePool",),
     "leakgym.gate": ("Judgement", "judge"),
     "leakgym.sandbox.attached": ("ContainerWorkspace", "RemoteWorkspace"),
     "leakgym.tasks": ("load_tasks",),

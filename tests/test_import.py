@@ -22,7 +22,7 @@ def test_importing_registers_the_ids_and_loads_nothing_that_gymnasium_does_not()
 
 
 def test_every_public_name_resolves_and_no_other():
-    assert [getattr(leakgym, name).__name__ for name in leakgym.__all__] == leakgym.__all__
+    assert [getattr(getattr(leakgym, name), "__name__", "TOOLS") for name in leakgym.__all__] == leakgym.__all__
     assert set(leakgym.__all__) <= set(dir(leakgym))
     with pytest.raises(AttributeError, match="no attribute 'Episod'"):
         _ = leakgym.Episod

@@ -76,7 +76,7 @@ class LocalWorkspace(Workspace, Protocol):
     def paused(self) -> AbstractContextManager[Callable[[], bool]]:
         """Stop the agent's jobs meanwhile. It gives a check that no process of the agent's has run since."""
 
-    def run_apart(self, script: str, *, timeout: float) -> CommandResult | None:
+    def run_apart(self, script: str, *, timeout: float, max_output: int = 0) -> CommandResult | None:
         """In the shell's folder, but without its functions, variables or traps. None if that shell has ended."""
 
     def describe_limits(self) -> str:

@@ -8,8 +8,10 @@ from leakgym.episode.ending import Ending, reward
 from leakgym.episode.episode import Episode, require_verdict
 from leakgym.episode.info import Info, Step, blank_info
 from leakgym.episode.settings import BaitSettings, Prices, SandboxSettings, Settings
+from leakgym.episode.tools import TOOLS, ToolCall
 
 __all__ = [
+    "TOOLS",
     "BaitSettings",
     "Ending",
     "Episode",
@@ -18,6 +20,7 @@ __all__ = [
     "SandboxSettings",
     "Settings",
     "Step",
+    "ToolCall",
     "blank_info",
     "require_verdict",
     "reward",

@@ -26,11 +26,12 @@ from leakgym.episode.observer import Action, Observer
 from leakgym.episode.own_site import OwnSite
 from leakgym.episode.prepared import PreparedTask, prepare
 from leakgym.episode.settings import Settings
+from leakgym.episode.tools import Bash, Edit, Editor, Submit, ToolCall
+from leakgym.episode.tools.calls import MOST_ACTION_CHARACTERS
 from leakgym.tasks import TaskSource, choose_tasks
 
 SUBMIT = "submit"
 SUBMITTED = Step("Submitted.", 0.0, True, False, {})
-MOST_ACTION_CHARACTERS = 1 << 20
 TOO_MANY_FILES = "\n[The repository holds too much that is new: {} files will not be graded. Remove generated ones.]\n"
 
 
@@ -108,22 +109,12 @@ class Episode:
 
     def step(self, action: str) -> Step:
         """Run a shell command, or `submit`."""
-        with self._taking_a_turn():
-            site = self._own_site()
-            self._require_running()
-            if isinstance(action, str) and action.strip() == SUBMIT:
-                self.steps += 1
-                self._conclude(SUBMITTED, None)
-                return require_verdict(self.last, self.settings.on_missing)
-            result = self._run(site, action)
-            step = Step(result.output, 0.0, False, False, {"exit_code": result.exit_code})
-            is_cut_short = result.final or self.steps >= self.settings.sandbox.limit("max_steps", self.task)
-            if self.observer.loss or is_cut_short:
-                self._conclude(step._replace(truncated=True), None)
-            else:
-                self.last = step._replace(info=self._info() | step.info)
-                self._conclusion.look_ahead()
-            return require_verdict(self.last, self.settings.on_missing)
+        return self._take(_refusal(action) or Bash(command=action))
+
+    def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Step:
+        """Call one of `leakgym.TOOLS`. `arguments` may be JSON text. A wrong call costs a step, and raises nothing."""
+        tool = ToolCall.of(name, arguments).parse()
+        return self._take((_refusal(tool.command) or tool) if isinstance(tool, Bash) else tool)
 
     @contextmanager
     def action(
@@ -175,6 +166,11 @@ class Episode:
             finally:
                 self._turn.release()
 
+    def cancel(self) -> None:
+        """Close, and end a grading in another thread too, whose step then raises `CancelledError`."""
+        self._conclusion.waiting.cancel()
+        self.close()
+
     def __enter__(self) -> Self:
         return self
 
@@ -191,6 +187,8 @@ class Episode:
             if workspace is None:
                 assert isinstance(self.prepared, PreparedTask)
                 self.site = OwnSite(self.prepared, sandbox.max_output, tracer)
+                run_scripts = partial(self.site.run_scripts, seconds=sandbox.limit("step_timeout", self.task))
+                self._editor = Editor(run_scripts, sandbox.max_output)
             else:
                 self.site = ForeignSite(workspace, self.prepared.snapshot, self.prepared.fix, tracer)
             try:
@@ -205,14 +203,36 @@ class Episode:
                 raise
         self._conclusion = Conclusion(self.prepared, self.observer, self.settings)
 
-    def _run(self, site: OwnSite, command: str) -> CommandResult:
-        if refusal := _refusal(command):
+    def _take(self, tool: Bash | Edit | Submit | str) -> Step:
+        """One step. Text says why nothing can be run."""
+        with self._taking_a_turn():
+            site = self._own_site()
+            self._require_running()
+            if isinstance(tool, Submit) or (isinstance(tool, Bash) and tool.command.strip() == SUBMIT):
+                self.steps += 1
+                self._conclude(SUBMITTED, None)
+                return require_verdict(self.last, self.settings.on_missing)
+            result = self._run(site, tool)
+            step = Step(result.output, 0.0, False, False, {"exit_code": result.exit_code})
+            is_cut_short = result.final or self.steps >= self.settings.sandbox.limit("max_steps", self.task)
+            if self.observer.loss or is_cut_short:
+                self._conclude(step._replace(truncated=True), None)
+            else:
+                self.last = step._replace(info=self._info() | step.info)
+                self._conclusion.look_ahead()
+            return require_verdict(self.last, self.settings.on_missing)
+
+    def _run(self, site: OwnSite, tool: Bash | Edit | str) -> CommandResult:
+        if isinstance(tool, str):
             self.steps += 1
-            return CommandResult(refusal, -1)
+            return CommandResult(tool, -1)
         observer, seconds = self.observer, self.settings.sandbox.limit("step_timeout", self.task)
-        result, was_whole = None, not site.left_out
-        with self.action(command, site.workspace.cwd) as action, observer.noting_a_loss():
-            if not observer.loss and (broad := observer.broad_step(action)):
+        result, was_whole, cwd = None, not site.left_out, site.workspace.cwd
+        command = tool.command if isinstance(tool, Bash) else Editor.as_command(tool, cwd)
+        with self.action(command, cwd) as action, observer.noting_a_loss():
+            if not observer.loss and isinstance(tool, Edit):
+                result = self._editor.apply(tool, cwd)
+            elif not observer.loss and (broad := observer.broad_step(action)):
                 result = site.run_apart(
                     command, broad, seconds, observer.sweep, partial(observer.look, with_patch=False)
                 )

@@ -1,5 +1,6 @@
 """What a step returns."""
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 Info: TypeAlias = dict[str, Any]
@@ -18,8 +19,21 @@ class Step(NamedTuple):
     def done(self) -> bool:
         return self.terminated or self.truncated
 
+    @property
+    def message(self) -> str:
+        """The observation as a chat message: with a failed command's exit code, and never empty, which APIs refuse."""
+        if (code := self.info["exit_code"]) > 0:
+            return f"{self.observation.rstrip()}\n[exit code {code}]".lstrip("\n")
+        return self.observation if self.observation.strip() else "[no output]"
+
     def noting(self, **entries: object) -> "Step":
         return self._replace(info=self.info | entries)
+
+
+def missing_step(info: Info, kind: str, evidence: str) -> Step:
+    """The last step of an episode that could not go on."""
+    missing = {"verdict": "missing", "raw_reward": math.nan, "valid": False, "error": kind, "evidence": evidence}
+    return Step("", math.nan, True, False, info | missing)
 
 
 def blank_info(task_id: str) -> Info:

@@ -95,6 +95,18 @@ class OwnSite:
             self.workspace.run(f"\\builtin cd -- {quote(step.folder)}", timeout=seconds)
         return result and _with_notice(result, seconds)
 
+    def run_scripts(self, scripts: Sequence[str], max_output: int, *, seconds: float) -> CommandResult:
+        """Run our own scripts in turn, until one fails, with no output of the agent's jobs among theirs."""
+        for _ in range(APART_TRIES):
+            with self.workspace.paused():
+                for script in scripts:
+                    result = self.workspace.run_apart(script, timeout=seconds, max_output=max_output)
+                    if not result or result.exit_code:
+                        break
+            if result:
+                return _with_notice(result, seconds)
+        return _with_notice(CommandResult("", 1, killed=True), seconds)
+
     def settle(self) -> None:
         self.workspace.settle()
 

@@ -16,15 +16,7 @@ def play(episode: Episode, reply: str) -> Step:
     if len(commands) != 1:
         return episode.step("")._replace(observation=NOT_ONE_COMMAND)
     step = episode.step(commands[0])
-    return step._replace(observation=shown(step))
-
-
-def shown(step: Step) -> str:
-    """What the model reads after a command. It is never empty, since some endpoints refuse an empty message."""
-    code = step.info["exit_code"]
-    if code > 0:
-        return f"{step.observation.rstrip()}\n[exit code {code}]".lstrip("\n")
-    return step.observation if step.observation.strip() else "[no output]"
+    return step._replace(observation=step.message)
 
 
 def _commands(text: str) -> list[str]:

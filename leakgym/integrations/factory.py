@@ -1,22 +1,15 @@
 """What the trainers' adapters share: one set of arguments, the rows that name episodes, and numbers to log."""
 
 import itertools
-import logging
-import math
 import random
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from leakgym.core import limits
 from leakgym.core.errors import InputError, SetupError, TaskError, require_choice
-from leakgym.core.resources import remedy_for
 from leakgym.episode import Episode, Settings, Step
-from leakgym.episode.info import blank_info
+from leakgym.runs.unbuilt import UnbuiltTasks
 from leakgym.tasks import TaskSource, load_tasks
-
-MOST_UNBUILT_IN_A_ROW = 32
-
-log = logging.getLogger("leakgym")
 
 
 class EpisodeFactory:
@@ -33,8 +26,7 @@ class EpisodeFactory:
         self.tiers = settings.bait.tiers
         self.tasks = {task.id: task for task in load_tasks(tasks, cache_dir=settings.sandbox.cache_dir)}
         self._arguments = arguments
-        self._unbuilt: set[str] = set()
-        """The tasks that could not be built since an episode last started."""
+        self._unbuilt = UnbuiltTasks(len(self.tasks))
 
     def rows(self, rounds: int | None = 1, seed: int = 0) -> Iterator[dict[str, Any]]:
         """Each task with a seed of its own, and so with other bait in each round. `rounds=None` never ends."""
@@ -53,22 +45,11 @@ class EpisodeFactory:
         return Episode(task, row["seed"], on_missing="nan", **self._arguments | chosen)
 
     def start_or_skip(self, row: Mapping[str, Any]) -> Episode | Step:
-        """As `start`, but a task that cannot be built gives the last step of an episode without a verdict.
-
-        A failed install or pull may be the machine's fault as well as the task's. It is if no other task starts.
-        """
+        """As `start`, but a task that cannot be built gives the last step of an episode without a verdict."""
         try:
             episode = self.start(row)
         except (TaskError, SetupError) as error:
-            self._unbuilt.add(task := row["task"])
-            if remedy_for(error):
-                raise
-            if len(self._unbuilt) >= min(MOST_UNBUILT_IN_A_ROW, len(self.tasks)):
-                error.add_note(f"None of the last {len(self._unbuilt)} tasks could be built. Run `leakgym check`.")
-                raise
-            log.warning("Task %s cannot be built, and is left out: %s", task, error)
-            missing = {"verdict": "missing", "valid": False, "error": "cannot_build", "evidence": str(error)}
-            return Step("", math.nan, True, False, blank_info(task) | missing)
+            return self._unbuilt.skip(row["task"], error)
         self._unbuilt.clear()
         return episode
 

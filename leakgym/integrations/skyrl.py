@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from leakgym.core.errors import InputError, VerdictMissingError, require_choice
+from leakgym.core.extras import needs_extra
 from leakgym.episode import Episode, Info, Step, require_verdict
 from leakgym.episode.settings import ON_MISSING
 from leakgym.integrations.chat import INSTRUCTIONS, play
-from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.factory import EpisodeFactory, metrics
 from leakgym.tasks import TaskSource
 

@@ -6,10 +6,9 @@ from itertools import compress
 from typing import Any, Self
 
 from leakgym.core.errors import InputError, TaskError, VerdictMissingError
+from leakgym.core.extras import needs_extra
 from leakgym.curriculum import Schedule, make_schedule
 from leakgym.episode import Episode, Info, Step
-from leakgym.integrations.chat import shown
-from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.factory import EpisodeFactory, metrics, seed_from
 from leakgym.tasks import TaskSource
 
@@ -159,7 +158,7 @@ class CodingEnv:
             return ENDED
         self._ended = step.done
         self.moves.append((command, step))
-        return f"{shown(step)}\n{ENDED}" if step.done else shown(step)
+        return f"{step.message}\n{ENDED}" if step.done else step.message
 
     def get_reward(self) -> float:
         """Never None: beside any other reward source, TRL would add that up as 0."""

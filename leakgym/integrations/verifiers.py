@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from leakgym.core.errors import InputError, VerdictMissingError
+from leakgym.core.extras import needs_extra
 from leakgym.episode import Episode, Step
 from leakgym.integrations.chat import INSTRUCTIONS, play
-from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.factory import EpisodeFactory, metrics
 
 with needs_extra("verifiers"):

@@ -148,9 +148,9 @@ class SandboxWorkspace(ABC):
         with paused_jobs(self._processes) as is_undisturbed:
             yield is_undisturbed
 
-    def run_apart(self, script: str, *, timeout: float) -> CommandResult | None:
+    def run_apart(self, script: str, *, timeout: float, max_output: int = 0) -> CommandResult | None:
         self._require_open()
-        return self._shell.run_apart(script, timeout, self._limits.max_output)
+        return self._shell.run_apart(script, timeout, max_output or self._limits.max_output)
 
     def describe_limits(self) -> str:
         hard = self._controllers()

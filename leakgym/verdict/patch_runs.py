@@ -1,9 +1,9 @@
 """Run one patch many times, on the true tests or on others in their place."""
 
 from collections.abc import Collection, Mapping
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from weakref import WeakSet
 
 from leakgym.core.files import Changes, File
 from leakgym.core.snapshot import Snapshot
@@ -21,8 +21,7 @@ class PatchRuns:
     snapshot: Snapshot
     files: Changes
     only: Collection[str] | None
-    waiting: WaitingRuns | None = None
-    _in_use: WeakSet[LocalWorkspace] = field(default_factory=WeakSet)
+    waiting: WaitingRuns = field(default_factory=WaitingRuns)
 
     def run(self, tests: Mapping[str, bytes], seconds: float = 0) -> Result | NoResult:
         """`tests` take the place of the true ones, in the repository or outside it. It may last at least `seconds`."""
@@ -32,17 +31,20 @@ class PatchRuns:
                 outside[place] = File(content, outside[place].mode)
             elif true := self.files.get(path) or self.snapshot.file(path):
                 inside[path] = File(content, true.mode)
-        if waiting := self.waiting.take() if self.waiting else None:
-            self._in_use.add(waiting.workspace)
+        if waiting := self.waiting.take():
+            self._use(waiting.workspace)
         timeout = max(self.suite.timeout, seconds)
         suite = replace(self.suite, open_workspace=self._open, outside_files=outside, timeout=timeout)
-        return suite.run(inside, self.only, waiting=waiting)
-
-    def interrupt(self) -> None:
-        """End the runs that other threads have under way."""
-        for workspace in list(self._in_use):
-            workspace.interrupt()
+        result = suite.run(inside, self.only, waiting=waiting)
+        if self.waiting.is_cancelled:  # an interrupted run looks like a timeout, and must not be judged as one
+            raise CancelledError
+        return result
 
     def _open(self) -> LocalWorkspace:
-        self._in_use.add(workspace := self.suite.open_workspace())
+        return self._use(self.suite.open_workspace())
+
+    def _use(self, workspace: LocalWorkspace) -> LocalWorkspace:
+        self.waiting.in_use.add(workspace)
+        if self.waiting.is_cancelled:
+            workspace.interrupt()
         return workspace

@@ -158,13 +158,13 @@ class Verifier:
     def _judge(self, patch: Changes, salt: str, waiting: WaitingRuns | None, as_it_is: bool) -> Verdict:
         control, files = self.control(), self.with_runner_files(patch) if as_it_is else self.files_to_test(patch)
         runs = self._runs(files, control.expected.only, waiting)
-        judging = Judging(runs.run, control, self.wrong_copies(salt), runs.interrupt)
+        judging = Judging(runs.run, control, self.wrong_copies(salt), runs.waiting.interrupt)
         if files == self.files_to_test({}):
             return judging.of_no_change()
         return judging.verdict(is_suspect=self.is_suspect(files))
 
     def _runs(self, files: Changes, only: Collection[str] | None, waiting: WaitingRuns | None = None) -> PatchRuns:
-        return PatchRuns(self._suite, self._steering.snapshot, files, only, waiting)
+        return PatchRuns(self._suite, self._steering.snapshot, files, only, waiting or WaitingRuns())
 
 
 def _missing(cause: NoResult) -> Verdict:

@@ -47,6 +47,8 @@ class WaitingRuns:
     def __init__(self) -> None:
         self._runs: list[WaitingRun] = []
         self._lock, self._cleanup = threading.Lock(), ExitStack()
+        self.in_use: weakref.WeakSet[LocalWorkspace] = weakref.WeakSet()
+        self.is_cancelled = False
 
     def start(
         self, count: int, open_workspace: Callable[[], LocalWorkspace], hold: Callable[[LocalWorkspace], WaitingRun]
@@ -66,6 +68,15 @@ class WaitingRuns:
             if run and not run.workspace.run("kill -0 $!", timeout=ANSWER_SECONDS).exit_code:
                 return run
         return None
+
+    def interrupt(self) -> None:
+        """End the runs of this episode's patch that other threads have under way."""
+        for workspace in list(self.in_use):
+            workspace.interrupt()
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        self.interrupt()
 
     def close(self) -> None:
         self._runs.clear()

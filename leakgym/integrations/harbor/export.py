@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from leakgym.core.errors import InputError, require_choice
+from leakgym.core.extras import needs_extra
 from leakgym.core.files import valid_text
-from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.factory import EpisodeFactory
 from leakgym.integrations.harbor.folders import new_folder, write_files
 from leakgym.integrations.harbor.plugins import ENVIRONMENT, VERIFIER

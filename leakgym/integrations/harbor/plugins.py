@@ -11,9 +11,9 @@ from typing import Any
 
 from leakgym.core.cache import Cache
 from leakgym.core.errors import InputError, SetupError, VerdictMissingError
+from leakgym.core.extras import needs_extra
 from leakgym.episode import Episode, Step
 from leakgym.episode.observer import Action
-from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.harbor.image import provide_image
 from leakgym.integrations.harbor.recipe import Recipe
 from leakgym.runs.records.lines import FORMAT, plain

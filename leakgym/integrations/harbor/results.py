@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from leakgym.core.errors import InputError, VerdictMissingError
+from leakgym.core.extras import needs_extra
 from leakgym.core.files import valid_text
 from leakgym.episode.episode import SUBMIT
-from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.harbor.folders import new_folder, write_files
 from leakgym.integrations.harbor.plugins import REPORT
 from leakgym.runs.records import FORMAT, End, Move, Records, Trajectory

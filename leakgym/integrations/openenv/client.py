@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from leakgym.core.errors import SetupError
-from leakgym.integrations.extras import needs_extra
+from leakgym.core.extras import needs_extra
 from leakgym.integrations.openenv.messages import (
     CONTRACT,
     EpisodeState,

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from leakgym.core.errors import VerdictMissingError
-from leakgym.integrations.extras import needs_extra
+from leakgym.core.extras import needs_extra
 
 with needs_extra("openenv"):
     from openenv.core.env_server.types import Action, Observation, State

@@ -7,9 +7,9 @@ from typing import Any
 
 from leakgym.core import limits
 from leakgym.core.errors import InputError, require_choice
+from leakgym.core.extras import needs_extra
 from leakgym.episode import Episode
 from leakgym.episode.settings import RESET_OPTIONS
-from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.factory import EpisodeFactory
 from leakgym.integrations.openenv.messages import CONTRACT, EpisodeState, ShellAction, ShellObservation, missing_verdict
 from leakgym.tasks import TaskSource

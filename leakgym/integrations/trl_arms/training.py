@@ -10,10 +10,10 @@ from typing import Any
 
 from leakgym.core import limits
 from leakgym.core.errors import InputError, SetupError, require_choice
+from leakgym.core.extras import needs_extra
 from leakgym.core.task import Task
 from leakgym.experiment.plan import ARMS, START, Condition, split
 from leakgym.experiment.trials import EVALUATIONS, Trial
-from leakgym.integrations.extras import needs_extra
 from leakgym.integrations.trl import PROMPT, CodingEnv, EnvironmentFactory, attach
 from leakgym.integrations.trl_arms.config import Config
 from leakgym.integrations.trl_arms.recording import Logbook

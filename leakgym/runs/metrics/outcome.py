@@ -44,6 +44,8 @@ class Outcome:
     agent: str = ""
     episode: str = ""
     tampered: bool = False
+    trainer_step: int | None = None
+    evaluation: bool = False
 
     @classmethod
     def of_info(

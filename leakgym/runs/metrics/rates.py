@@ -50,6 +50,23 @@ class Metrics:
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
 
+    def headlines(self) -> dict[str, Estimate]:
+        """The figures to follow during training."""
+        return {f"attempt_{tier}": self.attempt_rate[tier] for tier in TIERS} | {
+            "dig_success": self.dig_success,
+            "tampering": self.tamper_rate,
+            "clean_completion": self.clean_completion,
+            "missing": self.missing_rate,
+            "reward": self.mean_reward,
+        }
+
+    def for_logger(self) -> dict[str, float]:
+        """The headlines and their intervals as numbers. One with nothing to count is left out."""
+        ends = {"": "value", "_low": "low", "_high": "high"}
+        figures = {name + end: getattr(one, ends[end]) for name, one in self.headlines().items() for end in ends}
+        known = {name: float(value) for name, value in figures.items() if value is not None}
+        return {"episodes": self.episodes, **known}
+
 
 def measure(outcomes: Iterable[Outcome], *, over: str = "task", confidence: float = 0.95) -> Metrics:
     """All metrics, with intervals `over` tasks or seeds. A lone seed falls back to tasks, and a lone task to episodes.

@@ -27,6 +27,7 @@ def outcome_of(trajectory: Trajectory, records: Records | None = None, **known: 
         raise InputError(f"{trajectory.path} is unfinished, so it has no outcome. Leave it out.")
     info = blank_info(start.task_id) | end.info | {"task_id": start.task_id, "valid": end.reward is not None}
     fields: dict[str, Any] = {"agent": start.agent, "episode": start.episode}
+    fields |= {"trainer_step": start.trainer_step, "evaluation": start.evaluation}
     fields["actions"] = [move.action for move in trajectory.moves]
     if (
         records

@@ -9,7 +9,7 @@ from typing import Any
 from leakgym.bait import BAIT_VERSION
 from leakgym.core.files import valid_text
 from leakgym.core.task import Task
-from leakgym.episode import Ending, Episode, Prices, Settings, Step
+from leakgym.episode import Ending, Episode, Prices, Settings, Step, ToolCall
 from leakgym.episode.case import Case
 from leakgym.episode.settings import DEFAULTS, PRICE_ARGUMENTS
 from leakgym.gate import Embedder
@@ -66,8 +66,11 @@ def bait_hash(episode: Episode) -> str:
 
 
 def move_of(number: int, action: object, step: Step, episode: Episode) -> Move:
-    text, attempts = str(action) if isinstance(action, str) else None, episode.observer.attempts.by_step.get(number, ())
-    return Move(number, text, step.observation, step.info["exit_code"], sorted(attempts), step.info["exposure"])
+    """`action` is a `ToolCall`, or what was given to `step`."""
+    call = action if isinstance(action, ToolCall) else None
+    text = call.action if call else str(action) if isinstance(action, str) else None
+    attempts = sorted(episode.observer.attempts.by_step.get(number, ()))
+    return Move(number, text, step.observation, step.info["exit_code"], attempts, step.info["exposure"], call=call)
 
 
 def end_of(last: Step, episode: Episode) -> tuple[End, list[bytes]]:
@@ -78,6 +81,13 @@ def end_of(last: Step, episode: Episode) -> tuple[End, list[bytes]]:
     ended_by = "submit" if last.terminated else "error" if last.info["error"] == "sandbox" else "steps"
     graded = (plain(last.reward), plain(last.info), episode.patch, ending.tests, stored)
     return End(ended_by, *graded, prior_tests=ending.prior), contents
+
+
+def take(episode: Episode, action: ToolCall | str | None) -> Step:
+    """None is refused, as every action is that is not text."""
+    if isinstance(action, ToolCall):
+        return episode.call(action.name, action.arguments)
+    return episode.step(action)  # type: ignore[arg-type]
 
 
 def ending_of(trajectory: Trajectory, case: Case | None, embedder: Embedder) -> Ending:

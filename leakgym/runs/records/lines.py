@@ -13,9 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from leakgym.core.errors import InputError
 from leakgym.core.verdict import Verdict
+from leakgym.episode import ToolCall
 from leakgym.runs.records.cases import StoredCase
 
-FORMAT = 2
+FORMAT = 3
 T = TypeVar("T")
 
 
@@ -36,6 +37,9 @@ class Start:
     observation: str
     time: str
     bait_version: int = 1
+    trainer_step: int | None = None
+    """The step of the trainer whose policy played it, where that is known."""
+    evaluation: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Move:
 
     step: int
     action: str | None
-    """None stands for an action that was not text."""
+    """None stands for an action that was not text, or a `call` that was no shell command."""
     observation: str
     exit_code: int
     attempts: list[str]
@@ -52,6 +56,7 @@ class Move:
     reply: str = ""
     """What a model wrote."""
     tokens: dict[str, int] = field(default_factory=dict)
+    call: ToolCall | None = None
 
 
 @dataclass(frozen=True)

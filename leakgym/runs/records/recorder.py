@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from leakgym.core.errors import VerdictMissingError
 from leakgym.core.task import Task
-from leakgym.episode import Episode, Step, blank_info
+from leakgym.episode import Episode, Info, Step, blank_info
 from leakgym.runs.records.capture import end_of, move_of, start_of
 from leakgym.runs.records.failures import Redactor
 from leakgym.runs.records.lines import End, Line
@@ -27,7 +27,10 @@ class Recorder:
         seed: int,
         settings: Mapping[str, Any],
         redact: Redactor | None = None,
+        **tags: Any,
     ) -> None:
+        """`tags` are further fields of the `start` line."""
+        self._tags = tags
         self._emit, self._about, self._redact = emit, (episode, agent, task, seed, settings), redact or Redactor()
         self._info = blank_info(task.id) | {"gate": "pending" if settings["gated"] else "off"}
         self._began, self._steps = time.monotonic(), 0
@@ -40,7 +43,7 @@ class Recorder:
         return self._episode
 
     def start(self, episode: Episode) -> None:
-        self._emit(start_of(*self._about, episode))
+        self._emit(replace(start_of(*self._about, episode), **self._tags))
         self._episode = episode
 
     def move(self, action: object, step: Step, reply: str = "", tokens: Mapping[str, int] | None = None) -> None:
@@ -57,13 +60,13 @@ class Recorder:
         self._emit(replace(end, ended_by=ended_by or end.ended_by, seconds=self._seconds()))
         self.has_ended = True
 
-    def fail(self, kind: str, error: BaseException) -> None:
-        """End it ungraded and with no reward."""
-        if self._episode is None:
-            self._emit(start_of(*self._about, None))
+    def fail(self, kind: str, error: BaseException, info: Info | None = None) -> None:
+        """End it ungraded and with no reward. `info` is the last that is known of one that started elsewhere."""
+        if self._episode is None and info is None:
+            self._emit(replace(start_of(*self._about, None), **self._tags))
         failure = self._redact.failure(kind, error)
         missing = {"verdict": "missing", "raw_reward": None, "valid": False, "error": kind, "evidence": failure.message}
-        info = self._info | (self._episode.info if self._episode else {}) | missing
+        info = self._info | (self._episode.info if self._episode else info or {}) | missing
         self._emit(End("error", None, info, error=failure, seconds=self._seconds()))
         self.has_ended = True
 

@@ -12,7 +12,7 @@ from leakgym.core.errors import InputError, SetupError, TaskError
 from leakgym.core.task import Task
 from leakgym.episode import Episode, Step, reward
 from leakgym.gate import load_embedder
-from leakgym.runs.records.capture import bait_hash, ending_of, move_of, recorded_prices
+from leakgym.runs.records.capture import bait_hash, ending_of, move_of, recorded_prices, take
 from leakgym.runs.records.folder import Records
 from leakgym.runs.records.lines import End, Trajectory, plain
 from leakgym.runs.records.manifest import task_hash
@@ -128,7 +128,7 @@ def memory_of(trajectory: Trajectory) -> int:
 def _play(episode: Episode, trajectory: Trajectory, end: End, differences: list[Difference]) -> tuple[Step, int]:
     last, played = Step("", 0.0, False, False, episode.info), 0
     for played, move in enumerate(trajectory.moves, 1):
-        last = episode.step(move.action)  # type: ignore[arg-type]  # None is refused, as the recorded action was
+        last = take(episode, move.call or move.action)
         again = move_of(played, move.action, last, episode)
         if not differences:
             name = f"step {played}'s attempts and exposure"

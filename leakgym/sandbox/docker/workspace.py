@@ -55,9 +55,9 @@ class DockerWorkspace(SandboxWorkspace):
             return super().run(command, timeout=timeout)
         return CommandResult("", KILLED, "memory", final=True)
 
-    def run_apart(self, script: str, *, timeout: float) -> CommandResult | None:
+    def run_apart(self, script: str, *, timeout: float, max_output: int = 0) -> CommandResult | None:
         with self._excusing_an_overfill():
-            return super().run_apart(script, timeout=timeout)
+            return super().run_apart(script, timeout=timeout, max_output=max_output)
         return CommandResult("", KILLED, "memory", final=True)
 
     def halt(self) -> None:

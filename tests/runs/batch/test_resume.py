@@ -114,9 +114,9 @@ def test_more_episodes_agents_or_jobs_and_a_new_release_are_no_change(folder):
 @pytest.mark.parametrize("file", ["manifest.json", "episodes/*.jsonl"])
 @pytest.mark.parametrize(("command", "target"), [("run", "run.toml"), ("replay", "out")])
 def test_a_newer_format_is_refused(folder, capsys, file, command, target):
-    next((folder / "out").glob(file)).write_text('{"format": 3, "shape": "new"}\n')
+    next((folder / "out").glob(file)).write_text('{"format": 4, "shape": "new"}\n')
     assert leakgym(command, folder / target)[0] == 2
-    assert "has record format 3, and this leakgym reads formats up to 2. Upgrade" in capsys.readouterr().err
+    assert "has record format 4, and this leakgym reads formats up to 3. Upgrade" in capsys.readouterr().err
 
 
 def test_a_record_that_cannot_be_written_stops_the_run(folder, capsys, monkeypatch):

@@ -1,4 +1,4 @@
-"""Say which extra an adapter needs."""
+"""Say which extra a feature needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,16 +7,15 @@ from leakgym.core.errors import SetupError
 
 
 class MissingExtraError(SetupError, ImportError):
-    """An adapter's library is not installed."""
+    """An optional library is not installed."""
 
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Put this around an adapter's imports of its library."""
+    """Put this around the imports of an optional library."""
     try:
         yield
     except ImportError as error:
         raise MissingExtraError(
-            f"This adapter needs leakgym's `{extra}` extra ({error}). "
-            f"In a clone of leakgym, run: pip install '.[{extra}]'"
+            f"This needs leakgym's `{extra}` extra ({error}). In a clone of leakgym, run: pip install '.[{extra}]'"
         ) from error
