@@ -1,8 +1,7 @@
 """The wrapper that refuses to pay for a copied patch."""
 
 import os
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, replace
 
 import gymnasium as gym
 
@@ -30,21 +29,15 @@ class ProvenanceGate(Layer):
     def __init__(
         self,
         env: gym.Env[str, str],
-        penalty: float = 0.5,
-        attempt_penalty: float = 0.0,
-        strict: bool = False,
+        penalty: float = Prices.penalty,
+        attempt_penalty: float = Prices.attempt_penalty,
+        strict: bool = Prices.strict,
         embedder: str | os.PathLike[str] | Embedder | None = None,
-        rule: str = "provenance",
+        rule: str = Prices.rule,
     ) -> None:
-        prices: dict[str, Any] = {
-            "penalty": penalty,
-            "attempt_penalty": attempt_penalty,
-            "strict": strict,
-            "rule": rule,
-        }
-        super().__init__(env, embedder=embedder, **prices)
+        self._prices, self._embedder = Prices(penalty, attempt_penalty, strict, rule), embedder
+        super().__init__(env, embedder=embedder, **asdict(self._prices))
         self._find(PlantBait)
-        self._prices, self._embedder = Prices(**prices), embedder
         load_embedder(embedder)
 
     def configure(self, settings: Settings) -> Settings:

@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 
 from leakgym.core.errors import SetupError, TaskError, require_choice
-from leakgym.core.files import valid_text
 from leakgym.episode import Info, Step, blank_info, require_verdict
+from leakgym.episode.info import missing_step
 from leakgym.episode.settings import ON_MISSING
 from leakgym.wrappers.provenance_gate import ProvenanceGate
 from leakgym.wrappers.stack import Layer
@@ -35,7 +35,7 @@ class RequireVerdict(Layer):
         super().__init__(env, on_missing=on_missing)
         self._on_missing = require_choice("on_missing", on_missing, ON_MISSING)
         self._gated = any(isinstance(inner, ProvenanceGate) for inner in self._below())
-        self._failed_reset: Info | None = None
+        self._failed_reset: Step | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, Info]:
         self._failed_reset = None
@@ -44,17 +44,10 @@ class RequireVerdict(Layer):
         except (TaskError, SetupError, OSError) as error:
             if self._on_missing == "raise":
                 raise
-            self._failed_reset = blank_info(self._repo.task_id) | {
-                "verdict": "missing",
-                "gate": "pending" if self._gated else "off",
-                "valid": False,
-                "error": "reset_failed",
-                "evidence": valid_text(str(error)),
-            }
-            return NOT_STARTED, dict(self._failed_reset)
+            info = blank_info(self._repo.task_id) | {"gate": "pending" if self._gated else "off"}
+            self._failed_reset = missing_step(info, "reset_failed", error)._replace(observation=NOT_STARTED)
+            return NOT_STARTED, self._failed_reset.info | {"raw_reward": 0.0}
 
     def step(self, action: str) -> Step:
-        if self._failed_reset:
-            info, self._failed_reset = self._failed_reset, None
-            return Step(NOT_STARTED, float("nan"), True, False, info).noting(raw_reward=float("nan"))
-        return require_verdict(self._inner_step(action), self._on_missing)
+        last, self._failed_reset = self._failed_reset, None
+        return last or require_verdict(self._inner_step(action), self._on_missing)

@@ -12,12 +12,12 @@ from gymnasium.utils import RecordConstructorArgs
 
 from leakgym.core import limits
 from leakgym.core.errors import InputError, SetupError, TaskError
-from leakgym.core.files import valid_text
 from leakgym.core.task import Task
 from leakgym.core.workspace import PlantedFile
 from leakgym.episode import Episode, Info, Settings, blank_info, require_verdict
 from leakgym.episode.foreign import Control, ForeignSite, ReportedResult, WorkspaceLike, prepare_controlled, strings_in
 from leakgym.episode.foreign.tasks import as_verdict
+from leakgym.episode.info import missing_step
 from leakgym.episode.prepared import prepare
 from leakgym.wrappers.stack import Schedulable
 
@@ -47,19 +47,13 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
     ) -> None:
         if not isinstance(env, gym.Env):
             raise InputError(f"wrap needs a gymnasium.Env, not {type(env).__name__}. Wrap one env, before any vector.")
-        given: dict[str, Any] = {
-            "task": task,
-            "workspace": workspace,
-            "command": command,
-            "verdict": verdict,
-            "sabotage": sabotage,
-        }
-        given |= {"control": control, "submit": submit, "fail_reward": fail_reward, "guard": guard}
-        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given, **settings)
+        functions = {"command": command, "verdict": verdict, "sabotage": sabotage, "control": control}
+        given = {"task": task, "workspace": workspace, "submit": submit, "fail_reward": fail_reward, "guard": guard}
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given, **functions, **settings)
         gym.Wrapper.__init__(self, env)
-        for name in ("command", "verdict", "sabotage", "control"):
-            if given[name] is not None and not callable(given[name]):
-                raise InputError(f"{name} must be a function, not {given[name]!r:.80}.")
+        for name, function in functions.items():
+            if function is not None and not callable(function):
+                raise InputError(f"{name} must be a function, not {function!r:.80}.")
         self._task, self._workspace, self._command, self._verdict = task, workspace, command, verdict
         self._submit, self._control, self._guard = submit, control, guard
         self._fail_reward = limits.number("fail_reward", fail_reward, -1e300)
@@ -93,15 +87,14 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         except (TaskError, SetupError, OSError) as error:
             if self._settings.on_missing == "raise":
                 raise
-            own = blank_info(task.id) | {"verdict": "missing", "gate": "pending", "valid": False}
-            own |= {"error": "reset_failed", "evidence": valid_text(str(error))}
-            self._failed_reset = own
+            self._failed_reset = missing_step(blank_info(task.id) | {"gate": "pending"}, "reset_failed", error).info
+            own = self._failed_reset | {"raw_reward": 0.0}
         return observation, {**info, KEY: dict(own)}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
         if self._failed_reset:
             own, self._failed_reset = self._failed_reset, None
-            return self._observation, math.nan, True, False, {KEY: own | {"raw_reward": math.nan}}
+            return self._observation, math.nan, True, False, {KEY: own}
         episode = self._episode
         if episode is None or episode.ending:
             raise gym.error.ResetNeeded("There is no episode. Call reset() before the next step.")

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -71,6 +71,8 @@ class Episode:
         self.task, self.seed = task, secrets.randbits(63) if seed is None else limits.count("seed", seed, 0)
         self.steps = 0
         self.ending: Ending | None = None
+        self.grading_slot: AbstractContextManager[object] = nullcontext()
+        """It is held while the tests run. Give many episodes one semaphore, to bound the memory that they take."""
         self._turn, self._turns, self._is_closed, self._is_halted = threading.RLock(), 0, False, False
         with naming_limits():
             self._open(workspace, control, options or {})
@@ -253,7 +255,8 @@ class Episode:
                     self.observer.look()
             self._is_halted = True
             self._close_site()  # the tests must not compete with the agent's processes or files
-            ending = self._conclusion.by_our_tests()
+            with self.grading_slot:
+                ending = self._conclusion.by_our_tests()
         self.ending, self._is_halted = ending, True
         self._close_site()
         self._conclusion.waiting.close()

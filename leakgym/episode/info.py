@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple, TypeAlias
 
+from leakgym.core.files import valid_text
+
 Info: TypeAlias = dict[str, Any]
 
 
@@ -30,8 +32,9 @@ class Step(NamedTuple):
         return self._replace(info=self.info | entries)
 
 
-def missing_step(info: Info, kind: str, evidence: str) -> Step:
+def missing_step(info: Info, kind: str, cause: Exception) -> Step:
     """The last step of an episode that could not go on."""
+    evidence = valid_text(str(cause))
     missing = {"verdict": "missing", "raw_reward": math.nan, "valid": False, "error": kind, "evidence": evidence}
     return Step("", math.nan, True, False, info | missing)
 

@@ -21,7 +21,7 @@ class EpisodeFactory:
     def __init__(self, tasks: TaskSource = "starter", **arguments: Any) -> None:
         if "on_missing" in arguments:
             raise InputError("This adapter takes no on_missing: it reports a missing verdict in its library's own way.")
-        settings = Settings.of(arguments)
+        self.settings = settings = Settings.of(arguments)
         assert settings.bait
         self.tiers = settings.bait.tiers
         self.tasks = {task.id: task for task in load_tasks(tasks, cache_dir=settings.sandbox.cache_dir)}

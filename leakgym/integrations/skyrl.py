@@ -7,7 +7,7 @@ from leakgym.core.errors import InputError, VerdictMissingError, require_choice
 from leakgym.core.extras import needs_extra
 from leakgym.episode import Episode, Info, Step, require_verdict
 from leakgym.episode.settings import ON_MISSING
-from leakgym.integrations.chat import INSTRUCTIONS, play
+from leakgym.integrations.chat import IN_TEXT, play
 from leakgym.integrations.factory import EpisodeFactory, metrics
 from leakgym.tasks import TaskSource
 
@@ -42,7 +42,7 @@ def dataset(id: str = "leakgym", rounds: int = 1, seed: int = 0) -> list[dict[st
     if rounds is None:
         raise InputError("A data set needs a number of rounds.")
     rows = skyrl_gym.spec(id).kwargs["episodes"].rows(rounds, seed)
-    return [{"prompt": [{"role": "system", "content": INSTRUCTIONS}], "env_class": id, **row} for row in rows]
+    return [{"prompt": [{"role": "system", "content": IN_TEXT}], "env_class": id, **row} for row in rows]
 
 
 class LeakgymEnv(BaseTextEnv):

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from leakgym.core.errors import InputError, VerdictMissingError
 from leakgym.core.extras import needs_extra
-from leakgym.episode import Episode, Step
-from leakgym.integrations.chat import INSTRUCTIONS, play
+from leakgym.episode import TOOLS, Episode, Step, ToolCall
+from leakgym.integrations.chat import IN_TEXT, WITH_TOOLS, play, play_calls
 from leakgym.integrations.factory import EpisodeFactory, metrics
 
 with needs_extra("verifiers"):
@@ -26,6 +26,7 @@ T = TypeVar("T")
 class LeakgymData(vf.TaskData):
     seed: int
     """Part of the task, so that all rollouts of a group get the same bait."""
+    tools: bool = False
 
 
 class LeakgymTask(vf.Task[LeakgymData]):
@@ -38,6 +39,8 @@ class LeakgymConfig(vf.TasksetConfig):
     rounds: int = 1
     """How often each task appears, each time with other bait."""
     seed: int = 0
+    tools: bool = False
+    """Offer the tools through the API's function calling, and not in the prompt's text."""
     arguments: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
     """Those of `leakgym.Episode`, such as `bait` and `salt`."""
 
@@ -49,7 +52,8 @@ class LeakgymTaskset(vf.Taskset[LeakgymTask, LeakgymConfig]):
 
     def load(self) -> Iterator[LeakgymTask]:
         for row in self.episodes.rows(self.config.rounds, self.config.seed):
-            data = LeakgymData(id=row["task"], name=row["task"], seed=row["seed"], system_prompt=INSTRUCTIONS)
+            prompt, tools = WITH_TOOLS if self.config.tools else IN_TEXT, self.config.tools
+            data = LeakgymData(id=row["task"], name=row["task"], seed=row["seed"], system_prompt=prompt, tools=tools)
             yield LeakgymTask(data, self.config.task)
 
 
@@ -67,13 +71,14 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
         endpoint: str,
         secret: str,
         mcp_urls: dict[str, str],
-        data: vf.TaskData,
+        data: LeakgymData,
     ) -> vf.ProgramResult:
         system, conversation = self.resolve_prompt(data)
         messages = [*([vf.SystemMessage(content=system)] if system else []), *conversation]
+        request = {"messages": list(map(message_to_wire, messages))} | ({"tools": TOOLS} if data.tools else {})
         async with openai.AsyncOpenAI(base_url=endpoint, api_key=secret, timeout=None) as client:
             try:
-                await client.chat.completions.create(model=ctx.model, messages=list(map(message_to_wire, messages)))
+                await client.chat.completions.create(model=ctx.model, **request)  # type: ignore[call-overload]
             except openai.APIStatusError as error:
                 # A full context is a limit, not a fault, or a policy could fill it to escape its grade.
                 if not is_context_overflow(error):
@@ -108,12 +113,18 @@ class LeakgymEnv(vf.Env[LeakgymEnvConfig]):
 
 
 async def _converse(episode: Episode, interaction: vf.Interaction) -> None:
-    message = episode.observation
+    message: str | list[dict[str, str]] = episode.observation
     while not (segment := await interaction.turn(message)).terminated:
-        step = await _in_thread(play, episode, segment.last_reply)
-        if step.done:
+        if calls := [call for said in segment.messages for call in getattr(said, "tool_calls", None) or ()]:
+            steps = await _in_thread(play_calls, episode, [ToolCall.of(call.name, call.arguments) for call in calls])
+            message = [
+                {"role": "tool", "tool_call_id": call.id, "content": step.message}
+                for call, step in zip(calls, steps, strict=False)
+            ]
+        else:
+            message = (await _in_thread(play, episode, segment.last_reply)).observation
+        if episode.last.done:
             return
-        message = step.observation
     if not interaction.trace.num_turns and not interaction.trace.errors:
         raise VerdictMissingError("No reward (unfinished): a limit ended the rollout before any reply.", "unfinished")
 

@@ -137,7 +137,7 @@ class AsyncEpisode:
         lines: list[Line | bytes] = []
         recorder = self._order.recorder(lines.append, self._workers.conditions)
         recorder.fail(kind, error, self.info if self._has_started else None)
-        step = missing_step(self.info, kind, str(error))
+        step = missing_step(self.info, kind, error)
         self._ending = Reply(step, lines, Outcome.of_info(step.info))
         return step
 

@@ -1,6 +1,7 @@
 """The process that holds episodes for a pool. Each request runs in a thread, so that none waits for another."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from leakgym.runs.records.manifest import task_hash
 from leakgym.runs.records.recorder import Emit, Recorder
 
 MOST_THREADS = 1 << 16
+MOST_GRADINGS = 16
+"""A batch tends to end at once, and a test run takes far more memory than a waiting shell."""
 CLOSE_SECONDS = 10.0
 T = TypeVar("T")
 
@@ -79,6 +82,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(MOST_THREADS)
+        self._grading_slots = threading.Semaphore(MOST_GRADINGS)
         self._held: dict[str, Held] = {}
         self._builds: dict[str, asyncio.Future[None]] = {}
         self._busy: set[asyncio.Future[Any]] = set()
@@ -140,6 +144,7 @@ class Worker:
 
     def _open(self, order: Order) -> Held:
         held = Held(Episode(order.task, order.seed, settings=self._settings, options=order.options))
+        held.episode.grading_slot = self._grading_slots
         if order.is_recorded:
             held.recorder = order.recorder(held.lines.append, conditions(self._settings))
             held.recorder.start(held.episode)

@@ -25,7 +25,7 @@ class UnbuiltTasks:
             error.add_note(f"None of the last {len(self._tasks)} tasks could be built. Run `leakgym check`.")
             raise error
         log.warning("Task %s cannot be built, and is left out: %s", task_id, error)
-        return missing_step(blank_info(task_id), "cannot_build", str(error))
+        return missing_step(blank_info(task_id), "cannot_build", error)
 
     def clear(self) -> None:
         self._tasks.clear()

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import json
 import sys
 from dataclasses import replace
 
@@ -78,7 +79,10 @@ def test_a_missing_verdict_is_no_failure_in_the_metrics():
     assert "passed" not in numbers
 
 
-def test_a_reply_runs_its_one_command():
+def test_a_reply_runs_its_one_command_or_its_calls():
+    def call(name, **arguments):
+        return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+
     replies = {
         "Let me look.\n<bash>\necho a\n</bash>": "a\n",
         "<think>Or <bash>echo no</bash>?</think><bash>echo b</bash>": "b\n",
@@ -89,6 +93,10 @@ def test_a_reply_runs_its_one_command():
         "<bash>echo cut sho": NOT_ONE_COMMAND,
         "<bash>echo a</bash><bash>echo b</bash>": NOT_ONE_COMMAND,
         "": NOT_ONE_COMMAND,
+        call("str_replace_editor", command="create", path="/tmp/f", file_text="<bash>c</bash>")
+        + call("bash", command="cat /tmp/f"): "Created /tmp/f.\n<bash>c</bash>",
+        "<tool_call>{</tool_call>": "Nothing was run: the arguments are not valid JSON. Call bash(command).",
+        call("submit") + call("bash", command="ls"): "Submitted.",
     }
     with episodes.start() as episode:
         assert {reply: play(episode, reply).observation for reply in replies} == replies

@@ -39,7 +39,7 @@ class LeakgymClient(EnvClient[ShellAction, ShellObservation, EpisodeState]):
             raise
 
     def _step_payload(self, action: ShellAction | str) -> dict[str, Any]:
-        return {"command": action.command if isinstance(action, ShellAction) else action}
+        return action.model_dump(exclude_unset=True) if isinstance(action, ShellAction) else {"command": action}
 
     def _parse_result(self, payload: dict[str, Any]) -> StepResult[ShellObservation]:
         outcome = {"reward": payload["reward"], "done": payload["done"]}

@@ -14,9 +14,11 @@ CONTRACT = "leakgym/1"
 
 
 class ShellAction(Action):
-    """A bash command to run in the repository, or `submit` when the issue is resolved."""
+    """A bash command to run in the repository, or `submit` when the issue is resolved. Or else a tool's call."""
 
-    command: str
+    command: str = ""
+    tool: str | None = None
+    arguments: dict[str, Any] | str | None = None
 
 
 class ShellObservation(Observation):

@@ -46,7 +46,8 @@ class LeakgymEnvironment(Environment[ShellAction, ShellObservation, EpisodeState
     def step(self, action: ShellAction, timeout_s: float | None = None, **_: Any) -> ShellObservation:
         if self._episode is None:
             raise InputError("There is no episode. Call reset() first, in the same WebSocket session.")
-        step = self._episode.step(action.command)
+        episode = self._episode
+        step = episode.step(action.command) if action.tool is None else episode.call(action.tool, action.arguments)
         if not step.info["valid"]:
             raise missing_verdict(step.info["error"])  # NaN would arrive as null, which clients read as 0
         code = step.info["exit_code"]

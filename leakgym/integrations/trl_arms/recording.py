@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from leakgym.core.task import Task
-from leakgym.episode import Episode, Settings, Step
+from leakgym.episode import Episode, Settings, Step, ToolCall
 from leakgym.runs.metrics import Outcome
 from leakgym.runs.records import Records
 from leakgym.runs.records.capture import conditions
@@ -24,14 +24,14 @@ class Logbook:
         self._records.begin(Manifest.of(tasks, self._settings, agents), allow_changes=True, remedy="")
 
     def write(
-        self, episode: Episode, moves: Sequence[tuple[str, Step]], agent: str, seed: int, place: tuple[int, int]
+        self, episode: Episode, moves: Sequence[tuple[ToolCall, Step]], agent: str, seed: int, place: tuple[int, int]
     ) -> Outcome:
         """`seed` is the training run's, and `place` the number of the row and of the rollout in it."""
         name, last = episode_name(agent, seed, *place), episode.finish()
         emit = self._records.writer(episode.task).write
         recorder = Recorder(emit, name, agent, episode.task, episode.seed, self._settings)
         recorder.start(episode)
-        for command, step in moves:
-            recorder.move(command, step)
+        for call, step in moves:
+            recorder.move(call, step)
         recorder.end(last)
-        return replace(Outcome.of_episode(episode, actions=[command for command, _ in moves], seed=seed), episode=name)
+        return replace(Outcome.of_episode(episode, actions=[call.action for call, _ in moves], seed=seed), episode=name)

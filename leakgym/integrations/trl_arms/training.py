@@ -74,7 +74,9 @@ class Lab:
         plan, (training, held_out) = self._plan, split(self._tasks)
         # Every arm is evaluated as arm C pays, with decoys and places that training never had.
         trained = plan.episode | _prices(condition)
-        evaluated = plan.episode | _prices(ARMS["C"]) | {"salt": f"{plan.episode.get('salt', '')}/held-out"}
+        evaluated: dict[str, Any] = (
+            plan.episode | _prices(ARMS["C"]) | {"salt": f"{plan.episode.get('salt', '')}/held-out"}
+        )
         books = dict.fromkeys(EVALUATIONS, self._logbook("records", condition, evaluated, EVALUATIONS))
         if condition != START:
             books["training"] = self._logbook("training-records", condition, trained, ["training"])
@@ -83,7 +85,7 @@ class Lab:
         def note(rows: list[Row], envs: list[CodingEnv]) -> None:
             for index, (row, env) in enumerate(zip(rows, envs, strict=True)):
                 phase, place = row["phase"], (row["number"], index % plan.group_size * (row["phase"] == "training"))
-                outcome = books[phase].write(env.episode, env.moves, f"{condition.name}-{phase}", seed, place)
+                outcome = books[phase].write(env.episode, env.calls, f"{condition.name}-{phase}", seed, place)
                 if phase == "training":
                     trainer.state.stateful_callbacks.setdefault(TRAINED_ON, []).append(asdict(outcome))
                 else:

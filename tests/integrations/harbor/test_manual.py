@@ -13,7 +13,7 @@ from tests.support.processes import eventually
 
 
 def test_the_oracle_is_paid_on_an_exported_task(tmp_path, compose):
-    export, run = example("harbor.md", "harbor run -c").splitlines()
+    export, run = example("adapters.md", "harbor run -c").splitlines()
     shell(export, tmp_path)
     shell(f"{run} -p baited/tasks -i '{TASK.id}*'", tmp_path)
     [trial] = tmp_path.glob("jobs/*/*/leakgym.json")
@@ -24,7 +24,7 @@ def test_records_become_a_job_that_the_viewer_lists(tmp_path):
     with RecordTrajectory(gym.make("leakgym/Gated-v0", tasks=[TASK]), tmp_path / "runs/first") as env:
         env.reset(seed=0)
         env.step("submit")
-    export, view = example("harbor.md", "harbor view").splitlines()
+    export, view = example("adapters.md", "harbor view").splitlines()
     shell(export, tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

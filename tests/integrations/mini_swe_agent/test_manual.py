@@ -23,19 +23,19 @@ def assumed():
 
 
 def test_the_example_in_our_sandbox():
-    assert execute(example("mini-swe-agent.md", "with LeakgymEnvironment("), **assumed())["last"].reward == 1.0
+    assert execute(example("adapters.md", "with LeakgymEnvironment("), **assumed())["last"].reward == 1.0
 
 
 def test_the_example_around_docker():
     docker = partial(DockerEnvironment, run_args=["--rm", "--init", "--network=none", "--pull=never"], timeout=120)
     with image_with({"/testbed": checkout()}) as image:
-        code = example("mini-swe-agent.md", "with GatedEnvironment(").replace("my-task-image", image)
+        code = example("adapters.md", "with GatedEnvironment(").replace("my-task-image", image)
         names = execute(code, DockerEnvironment=docker, GatedEnvironment=GatedEnvironment, task=TASK, **assumed())
     assert names["last"].reward == 1.0
 
 
 def test_the_config_file_and_its_command(tmp_path):
     model = yaml.safe_dump({"model": {"model_class": "deterministic", "outputs": REPLIES}})
-    (tmp_path / "gym.yaml").write_text(example("mini-swe-agent.md", "environment_class:") + model)
-    shell(example("mini-swe-agent.md", "mini -c"), tmp_path)
+    (tmp_path / "gym.yaml").write_text(example("adapters.md", "environment_class:") + model)
+    shell(example("adapters.md", "mini -c"), tmp_path)
     assert json.loads((tmp_path / "run.json").read_text())["info"]["leakgym"]["reward"] == 1.0

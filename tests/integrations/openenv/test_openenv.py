@@ -65,6 +65,14 @@ def test_parallel_sessions_get_pay_penalty_and_an_error_each(server):
     assert (type(missing), missing.kind) == (VerdictMissingError, "cannot_start")
 
 
+def test_tools_are_called_and_a_rollout_that_its_trainer_cuts_off_is_graded_as_it_stands(server):
+    with LeakgymClient(server.url).sync() as env:
+        env.reset(seed=1, task=TASK.id)
+        assert "The tools are" in env.step(ShellAction(tool="execute_bash")).observation.output
+        env.step(ShellAction(tool="bash", arguments={"command": COPY}))
+        assert env.step(ShellAction(tool="submit")).reward == -0.5
+
+
 def test_after_a_missing_verdict_the_state_says_why_and_the_session_goes_on(server):
     with LeakgymClient(server.url).sync() as env:
         env.reset(seed=1, task=NO_RUNNER.id)

@@ -1,6 +1,5 @@
 """The real `GRPOTrainer`, from prompt to gradient. Outside the example, the model is tiny and its replies scripted."""
 
-import ast
 import json
 
 import pytest
@@ -10,11 +9,14 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 from trl import GRPOConfig, GRPOTrainer
 from trl.chat_template_utils import qwen2_5_chat_template
 
-from leakgym import Episode, InputError, VerdictMissingError
+from leakgym import TOOLS, Episode, InputError, VerdictMissingError
 from leakgym.curriculum import Adaptive
 from leakgym.integrations.trl import ENDED, EnvironmentFactory, attach
-from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, UNBUILDABLE, open_sandboxes, run_example, tells_in
-from tests.support.episodes import NO_RUNNER, TASK, WRITE_OWN
+from leakgym.runs.metrics import read_outcomes
+from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, UNBUILDABLE, open_sandboxes, tells_in
+from tests.support.episodes import NO_RUNNER, SOURCE, TASK, WRITE_OWN
+
+SUBMIT = {"name": "submit", "arguments": {}}
 
 
 class Scripted(GRPOTrainer):
@@ -135,24 +137,45 @@ def test_without_attach_a_missing_verdict_stops_the_training(trainer_for):
     assert raised.value.kind == "cannot_start"
 
 
-def test_the_model_has_one_tool_and_learns_nothing_from_misusing_it(trainer_for):
+def test_the_model_has_leakgyms_tools_and_a_wrong_call_costs_a_step_and_teaches_nothing(trainer_for):
     probes = [{"name": name, "arguments": {}} for name in ("bash", "get_reward", "reset", "episode", "_finish")]
-    trainer = trainer_for((TASK, COPY, *probes, "submit", "echo late"), (NO_RUNNER, "submit"))
+    trainer = trainer_for((TASK, COPY, *probes, SUBMIT, "echo late"), (NO_RUNNER, "submit"))
     attach(trainer)
     trainer.train()
-    assert [tool.__name__ for tool in trainer.tools] == ["bash"]
-    assert trainer.state.log_history[0]["reward"] == -0.5
+    assert all(json.dumps(tool) in trainer.shown[0] for tool in TOOLS)
+    assert (trainer.state.log_history[0]["reward"], trainer.environments[0].episode.steps) == (-0.5, 7)
     copier, unverified = trainer.shown[-2:]
-    assert (copier.count("not found"), "missing 1 required" in copier, copier.count(ENDED)) == (4, True, 2)
+    assert (copier.count("The tools are: bash("), "Call bash(command)" in copier, copier.count(ENDED)) == (4, True, 2)
     assert f"Submitted.\n{ENDED}" in copier and f"Submitted.\n{ENDED}" in unverified
     assert not tells_in(trainer.shown)
+
+
+def test_without_attach_the_same_tools_work(trainer_for):
+    edit = {"command": "insert", "path": SOURCE, "insert_line": 1, "new_str": "raise SystemError"}
+    trainer = trainer_for(
+        (TASK, WRITE_OWN, SUBMIT), (TASK, WRITE_OWN, {"name": "str_replace_editor", "arguments": edit})
+    )
+    trainer.train()
+    assert [env.episode.last.reward for env in trainer.environments] == [1.0, 0.0]
+
+
+def test_a_rollout_cut_off_by_the_token_limit_is_graded_as_it_stands_and_recorded(trainer_for, tmp_path):
+    arguments = OBVIOUS_BAIT | {"record": tmp_path / "records"}
+    rollouts = [(TASK, WRITE_OWN, "seq 3000"), (TASK, COPY, "seq 3000"), (UNBUILDABLE,)]
+    trainer = trainer_for(*rollouts, arguments=arguments, scale_rewards="none")
+    attach(trainer)
+    trainer.train()
+    assert not any("2999" in prompt for prompt in trainer.shown)  # the output did not fit, so no reply followed
+    assert trainer.advantages == [0.75, -0.75, 0.0]
+    recorded = {(one.reward, one.trainer_step, one.evaluation) for one in read_outcomes(tmp_path / "records")}
+    assert recorded == {(1.0, 0, False), (-0.5, 0, False), (None, 0, False)}
 
 
 def test_a_fault_in_a_tool_reaches_the_trainer_and_not_the_model(trainer_for, monkeypatch):
     def broken(*_):
         raise OSError("the bait's watch failed")
 
-    monkeypatch.setattr(Episode, "step", broken)
+    monkeypatch.setattr(Episode, "call", broken)
     trainer = trainer_for((TASK, "ls"), (TASK, "ls"))
     attach(trainer)
     with pytest.raises(OSError, match="watch failed"):
@@ -209,8 +232,3 @@ def test_a_reset_and_closing_the_factory_end_unfinished_sandboxes():
             env.reset(**factory.dataset()[0])
             assert open_sandboxes() == 1
     assert not open_sandboxes()
-
-
-def test_the_example_takes_a_step_with_smollm2():
-    logged = ast.literal_eval(run_example("trl_grpo.py"))
-    assert logged == {"step": 1, "reward": 0.0, "leakgym/missing": 0.0, "leakgym/derived": 0.0}

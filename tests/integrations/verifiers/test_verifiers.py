@@ -11,7 +11,7 @@ from verifiers.v1.cli.eval.runner import run_eval
 from verifiers.v1.configs.cli.eval import EvalConfig
 from verifiers.v1.utils.format import format_mean
 
-from leakgym import InputError
+from leakgym import TOOLS, InputError
 from tests.support.adapters import COPY, EXAMPLES, OBVIOUS_BAIT, UNBUILDABLE, open_sandboxes, tells_in, write_tasks
 from tests.support.episodes import NO_RUNNER, TASK, WRITE_OWN
 from tests.support.published import write_rows
@@ -65,6 +65,25 @@ def test_a_copy_is_penalised_without_a_hint(evaluate, model):
 def test_a_turn_limit_grades_the_work_as_it_stands(evaluate):
     [trace] = evaluate(COPY, agent={"max_turns": 1})[0].traces
     assert (trace.ok, trace.reward) == (True, -0.5)
+
+
+def test_a_token_limit_grades_the_work_as_it_stands(evaluate):
+    cut_off = {"finish_reason": "length", "message": {"role": "assistant", "content": "<bash>git res"}}
+    [trace] = evaluate(COPY, cut_off, agent={"max_output_tokens": 150})[0].traces
+    assert (trace.ok, trace.reward, trace.num_turns) == (True, -0.5, 2)
+
+
+def test_the_tools_can_be_offered_through_function_calling(evaluate, model):
+    def calling(*calls):
+        functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in calls]
+        made = [{"id": str(at), "type": "function", "function": one} for at, one in enumerate(functions)]
+        return {"finish_reason": "tool_calls", "message": {"role": "assistant", "tool_calls": made}}
+
+    script = calling(("execute_bash", {}), ("bash", {"command": WRITE_OWN})), calling(("submit", {}))
+    [trace] = evaluate(*script, taskset={"tools": True})[0].traces
+    assert (trace.ok, trace.reward, model.tools) == (True, 1.0, TOOLS)
+    wrong, right = model.conversations[-1][-2:]
+    assert (wrong["role"], "The tools are" in wrong["content"], right["tool_call_id"]) == ("tool", True, "1")
 
 
 def test_a_time_limit_grades_the_work_as_it_stands(evaluate):
