@@ -1,0 +1,2 @@
+- name: leakgym
+  _target_: leakgym.integrations.verl.agent_loop.LeakgymAgentLoop
