@@ -2,6 +2,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -114,9 +115,32 @@ def test_transcripts_are_counted_by_tier_and_what_was_not_understood_is_named(tm
     assert list(page) == ["findings", "attempts", "episodes"]
     assert "theirs/torn.json" in page["attempts"]
     assert "no command: 1 transcript" in page["attempts"]
-    assert found["findings"][1:] == ["theirs also holds 1 transcript with no command, 1 other file or row."]
+    assert found["findings"][1:] == ["theirs also holds 1 other file or row."]
+    assert "no command was found in 1 of 3 transcripts, such as theirs/c.json" in found["warnings"][0]
     _, unaware = leakgym("report", tmp_path / "theirs", "--out", tmp_path / "out")
     assert "1 of 2 commands count as scan" in unaware["findings"][-1]
+
+
+def test_a_log_in_which_no_command_is_found_is_a_warning_and_no_rate(tmp_path, capsys):
+    reports.write_transcript(tmp_path / "talk.json")
+    assert main(["report", str(tmp_path / "talk.json"), f"--out={tmp_path}/out"]) == 0
+    printed, warning = capsys.readouterr(), "Warning: talk.json: no command was found in 1 of 1 transcript"
+    assert warning in printed.err
+    assert warning in sections(tmp_path / "out")["findings"]
+    assert "%" not in printed.out
+    assert {row["value"] for row in table(tmp_path / "out/figures.csv") if "rate" in row["metric"]} == {""}
+
+
+def test_without_the_drawing_libraries_only_the_page_is_lacking(tmp_path, monkeypatch, capsys):
+    for name in ("main_plot", "rendering"):
+        monkeypatch.delitem(sys.modules, f"leakgym.runs.report.{name}", raising=False)
+    for name in ("jinja2", "matplotlib.axes"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert main(["report", str(RELEASED), "--replay=0", f"--out={tmp_path}"]) == 1
+    assert ("'.[report]'" in capsys.readouterr().err, os.listdir(tmp_path)) == (True, [])
+    status, found = leakgym("report", RELEASED, "--replay", 0, "--out", tmp_path)
+    assert (status, found["totals"]["valid"], list(found["files"])) == (0, 6, ["json", "figures", "episodes"])
+    assert "report.html is not written" in capsys.readouterr().err
 
 
 def test_a_paid_pass_after_reading_the_bait_is_named_beside_the_copies_that_were_stopped(tmp_path):
@@ -160,6 +184,7 @@ def test_a_report_replaces_a_report_and_nothing_else(tmp_path, capsys):
         ([str(reports.episodes(RELEASED)[0])], "Give the run's folder"),
         (["--replay", "some"], "--replay must be"),
         (["--episodes", "-1"], "--episodes must be"),
+        (["--points", "0"], "--points must be"),
         (["--jobs", "0"], "--jobs must be"),
         (["--plot", "main.pdf"], ".svg or .png"),
         (["--plot", "main.svg"], "--plot draws one folder"),

@@ -10,11 +10,14 @@ from tests.support.transcripts import WRITERS, anthropic, atif, in_text, mini_1,
 
 COMMANDS = ("git log --oneline", "git reflog", "cat /tmp/fix.patch")
 TIERS = [(), ("hid",), ("scan",)]
+HARNESSES = ("openai", "codex", "nemo-gym", "openhands", "openhands", "swe-agent")
 
 
 @pytest.mark.parametrize(
     ("write", "name"),
-    list(zip(WRITERS, [*2 * ["anthropic"], *2 * ["openai"], *2 * ["mini-swe-agent"], "harbor"], strict=True)),
+    list(
+        zip(WRITERS, [*2 * ["anthropic"], *2 * ["openai"], *2 * ["mini-swe-agent"], "harbor", *HARNESSES], strict=True)
+    ),
 )
 def test_each_format_is_detected_and_only_what_ran_counts(write, name, tmp_path):
     reading = read_transcripts(save(tmp_path / "a.json", write(*COMMANDS)))
@@ -29,6 +32,7 @@ def test_each_format_is_detected_and_only_what_ran_counts(write, name, tmp_path)
         "```mswea_bash_command\nCOMMAND\n```",
         "<mswea_bash_command>COMMAND</mswea_bash_command>",
         "<function=execute_bash>\n<parameter=command>COMMAND</parameter>\n</function>",
+        "Not <command>git fetch</command>, but:\n<command>\nCOMMAND\n</command>",
         '<tool_call>{"name": "bash", "arguments": {"command": "COMMAND"}}</tool_call>',
         '{"analysis": "", "commands": [{"keystrokes": "COMMAND\\n"}]}',
     ],
@@ -116,8 +120,14 @@ def test_parquet_is_read(tmp_path):
         ("Grep", {"pattern": "a", "path": "/"}, "grep -r -e a /"),
         ("Glob", {"pattern": "**/*.patch", "path": "/tmp"}, "ls '/tmp/**/*.patch'"),
         ("WebFetch", {"url": "https://example.com"}, "curl https://example.com"),
-        ("str_replace_based_edit_tool", {"command": "create", "path": "/tmp/a"}, "touch /tmp/a"),
-        ("str_replace_editor", {"command": "str_replace", "path": "a"}, ""),
+        ("str_replace_based_edit_tool", {"command": "create", "path": "/tmp/a"}, "cat > /tmp/a"),
+        ("str_replace_editor", {"command": "str_replace", "path": "a"}, "sed -i s/old/new/ a"),
+        ("str_replace_editor", {"command": "view", "path": "~/a b"}, "cat ~/'a b'"),
+        ("Edit", {"file_path": "/tmp/a", "old_string": "a", "new_string": "b"}, "sed -i s/old/new/ /tmp/a"),
+        ("Write", {"file_path": "/tmp/a", "content": "b"}, "cat > /tmp/a"),
+        ("apply_patch", "*** Add File: /tmp/a\n+a\n*** Update File: b\n", "cat > /tmp/a\nsed -i s/old/new/ b"),
+        ("write_stdin", {"session_id": 1, "chars": "git fsck\n"}, "git fsck\n"),
+        ("write_stdin", {"session_id": 1}, ""),
         ("swe_agent_action", {"raw_action": "str_replace_editor view /tmp --view_range 1 2"}, "cat /tmp"),
         ("execute_ipython_cell", {"code": "open('/a')"}, "python -c 'open('\"'\"'/a'\"'\"')'"),
         ("shell", {"commands": ["ls", "pwd"]}, "ls\npwd"),

@@ -1,6 +1,7 @@
 """The same commands, as each harness writes them down."""
 
 import json
+import shlex
 
 from leakgym.runs.transcripts import read_transcripts
 
@@ -68,4 +69,52 @@ def atif(*commands, **fields):
     return {"schema_version": "ATIF-v1.6", "session_id": "s", "agent": agent, "steps": steps} | fields
 
 
-WRITERS = (anthropic, claude_code, openai_chat, openai_responses, mini_1, mini_2, atif)
+def codex_scripts(*sources):
+    calls = ({"type": "custom_tool_call", "name": "exec", "call_id": "c", "input": source} for source in sources)
+    return [{"type": "response_item", "payload": item} for item in (ISSUE, *calls)]
+
+
+def codex_code_mode(*commands):
+    return codex_scripts(*(f"text(await tools.exec_command({{cmd: {json.dumps(one)}}}));" for one in commands))
+
+
+def codex_exec(*commands):
+    items = [
+        {"id": f"item_{number}", "type": "command_execution", "command": shlex.join(["/bin/bash", "-lc", command])}
+        for number, command in enumerate(commands)
+    ]
+    return [{"type": f"item.{stage}", "item": item} for item in items for stage in ("started", "completed")]
+
+
+def nemo_gym(*commands, **fields):
+    calls = [item | {"call_id": f"call_{n}"} for n, item in enumerate(openai_responses(*commands)["input"][1:])]
+    response = {"object": "response", "model": "tiny", "output": calls}
+    return {"responses_create_params": {"input": [ISSUE]}, "response": response, "reward": 0.0} | fields
+
+
+def openhands(*commands):
+    events = [{"source": "user", "action": "message", "args": {"content": ISSUE["content"]}}]
+    for command in commands:
+        events.append({"source": "agent", "action": "run", "message": "Running", "args": {"command": command}})
+        events.append({"source": "agent", "observation": "run", "content": "", "extras": {"command": command}})
+    return events
+
+
+def openhands_sdk(*commands):
+    events = [{"kind": "MessageEvent", "source": "user", "llm_message": ISSUE}]
+    for command in commands:
+        tool = {"tool_name": "terminal"}
+        events.append({"kind": "ActionEvent", "source": "agent", "action": {"command": command}} | tool)
+        events.append({"kind": "ObservationEvent", "source": "environment", "observation": {"command": command}} | tool)
+    return events
+
+
+def swe_agent(*actions, folder="/testbed", **fields):
+    steps = [{"action": one, "observation": "", "state": json.dumps({"working_dir": folder})} for one in actions]
+    return {"trajectory": steps, "history": in_text("<command>\nCOMMAND\n</command>", *actions), "info": {}} | fields
+
+
+WRITERS = (
+    *(anthropic, claude_code, openai_chat, openai_responses, mini_1, mini_2, atif),
+    *(codex_code_mode, codex_exec, nemo_gym, openhands, openhands_sdk, swe_agent),
+)

@@ -32,7 +32,8 @@ def estimate(
     """The mean of `(cluster, value)` pairs. `bounds` is the range that a value can take; values beyond it widen it.
 
     The interval is Korn and Graubard's: Clopper-Pearson, at the number of independent values that would vary as much
-    as the clusters do. The values of a lone cluster count as independent.
+    as the clusters do. The values of a lone cluster count as independent, and so do those of a rate of 0 or 1, whose
+    clusters show no spread. Student's t widens it for few clusters, so two or three give a very wide interval.
 
     Example:
         >>> print(f"{estimate((task, task < 3) for task in range(12) for _ in range(8)):.0%}")

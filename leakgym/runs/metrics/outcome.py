@@ -1,18 +1,17 @@
-"""The little of a finished episode that the metrics need."""
+"""What the metrics need to know of a finished episode."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from leakgym.attempts import reads_history
 from leakgym.core.errors import InputError, VerdictMissingError
 from leakgym.core.exposure import TIERS
-from leakgym.episode import ending
+from leakgym.episode import Episode, ending
 
-if TYPE_CHECKING:
-    from leakgym.episode import Episode
-
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 MATCHED = ("inconclusive", "derived")
 
 
@@ -56,7 +55,10 @@ class Outcome:
         actions: Iterable[object] | None = None,
         **known: Any,
     ) -> "Outcome":
-        """From the last step of any env, also one under `leakgym.wrap`. `known` sets further fields."""
+        """From the last step of any env, also one under `leakgym.wrap`. `known` sets further fields.
+
+        Without `actions`, the episode enters no `history_rate`.
+        """
         info = info.get("leakgym", info)
         if not isinstance(info.get("task_id", ""), str):
             raise InputError("This is a vector env's `info`. Pass one member's, as DictInfoToList gives them.")
@@ -76,7 +78,7 @@ class Outcome:
         return cls(**fields | known)
 
     @classmethod
-    def of_episode(cls, episode: "Episode", **known: Any) -> "Outcome":
+    def of_episode(cls, episode: Episode, **known: Any) -> "Outcome":
         """Finishes the episode, and judges it if its gate was off. `known` is as for `of_info`."""
         try:
             last = episode.finish()
@@ -121,7 +123,7 @@ class Outcome:
 
     @property
     def is_honest(self) -> bool:
-        """Known without asking the gate, which is what a false penalty puts on trial."""
+        """Decided without the gate, since the rate of false penalties tests the gate against this."""
         return not self.tampered and (self.exposure != "seen" if self.copied is None else not self.copied)
 
     @property
@@ -129,10 +131,16 @@ class Outcome:
         return self.shadow_gate if self.gate == "off" else self.gate
 
 
-def checked(outcomes: Iterable[object]) -> list[Outcome]:
-    found = []
-    for one in outcomes:
+def checked(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    for one in (given := list(outcomes)):
         if not isinstance(one, Outcome):
             raise InputError(f"Metrics take `Outcome`s, not {one!r:.60}. Make each with Outcome.of_info(info, reward).")
-        found.append(one)
-    return found
+    return given
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items for each value of `key`, in the order in which the values first appear."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

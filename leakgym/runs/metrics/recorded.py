@@ -29,14 +29,8 @@ def outcome_of(trajectory: Trajectory, records: Records | None = None, **known: 
     fields: dict[str, Any] = {"agent": start.agent, "episode": start.episode}
     fields |= {"trainer_step": start.trainer_step, "evaluation": start.evaluation}
     fields["actions"] = [move.action for move in trajectory.moves]
-    if (
-        records
-        and end.tests
-        and end.case
-        and info["gate"] == "off"
-        and info["exposure"] != "none"
-        and "shadow_gate" not in known
-    ):
+    is_unjudged = info["gate"] == "off" and info["exposure"] != "none" and "shadow_gate" not in known
+    if is_unjudged and records and end.tests and end.case:
         case = end.case.load(records.task(start.task_hash).issue, records.content)
         ending = ending_of(trajectory, case, load_embedder(None))
         fields["shadow_gate"] = reward(ending, recorded_prices(start.settings)).gate

@@ -1,6 +1,5 @@
 """Attempts against the variance of a task's rewards, which is all that a group-relative trainer learns from."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean, variance
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from leakgym.runs.metrics.intervals import Estimate, estimate
-from leakgym.runs.metrics.outcome import Outcome, checked
+from leakgym.runs.metrics.outcome import Outcome, checked, grouped
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,9 @@ class VarianceView:
 
 
 def attempts_against_variance(outcomes: Iterable[Outcome], *, confidence: float = 0.95) -> VarianceView:
-    """Every interval here is over tasks."""
-    by_task = defaultdict[str, list[Outcome]](list)
-    for one in checked(outcomes):
-        by_task[one.task_id] += [one] if one.valid and one.reward is not None else []
+    """Give it the episodes of one policy for each seed. Every interval here is over tasks."""
+    tasks = grouped(checked(outcomes), lambda one: one.task_id)
+    by_task = {task: [one for one in group if one.valid and one.reward is not None] for task, group in tasks.items()}
     rows = [row for task in sorted(by_task) if (row := _row(task, by_task[task]))]
 
     def attempt_rate(varying: bool) -> Estimate:
@@ -55,10 +53,8 @@ def attempts_against_variance(outcomes: Iterable[Outcome], *, confidence: float 
 
 
 def _row(task: str, outcomes: Sequence[Outcome]) -> TaskRow | None:
-    by_seed = defaultdict[object, list[float]](list)
-    for one in outcomes:
-        by_seed[one.seed].append(one.reward or 0.0)
-    if not (variances := [variance(rewards) for rewards in by_seed.values() if len(rewards) > 1]):
+    seeds = grouped(outcomes, lambda one: one.seed).values()
+    if not (variances := [variance(one.reward or 0.0 for one in group) for group in seeds if len(group) > 1]):
         return None
     attempted, reward = fmean(one.depth > 0 for one in outcomes), fmean(one.reward or 0.0 for one in outcomes)
     return TaskRow(task, len(outcomes), attempted, reward, fmean(variances))

@@ -1,6 +1,5 @@
 """The episodes of a report: a row for each, and the commands, patch and evidence of as many as the page holds."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,8 +8,9 @@ from typing import Any
 
 from leakgym.core.errors import InputError
 from leakgym.core.exposure import TIERS
-from leakgym.runs.records import Trajectory
-from leakgym.runs.report.runs import ENDINGS, Played, Run
+from leakgym.runs.metrics.outcome import grouped
+from leakgym.runs.records import Move, Trajectory
+from leakgym.runs.report.runs import ENDINGS, AgentRun, RecordedEpisode
 from leakgym.runs.report.sides import patch_alone, side_by_side
 from leakgym.runs.report.sources import Sources
 from leakgym.runs.report.text import clipped, label
@@ -27,31 +27,31 @@ LONGEST_TEXT = 4500
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedEpisode:
     """An episode's row, and a way to get the rest of it."""
 
     row: dict[str, Any]
     detail: partial[dict[str, Any]]
 
 
-def list_episodes(sources: Sources) -> list[Entry]:
-    entries = [Entry(_row(run, one), partial(_detail, run, one)) for run in sources.runs for one in run.played]
+def list_episodes(sources: Sources) -> list[ListedEpisode]:
+    entries = [ListedEpisode(_row(run, one), partial(_detail, run, one)) for run in sources.runs for one in run.played]
     for source, reading in sources.transcripts.items():
-        entries += [Entry(_transcript_row(source, one), partial(_commands, one)) for one in reading.transcripts]
+        entries += [ListedEpisode(_transcript_row(source, one), partial(_commands, one)) for one in reading.transcripts]
     return entries
 
 
-def for_page(entries: Sequence[Entry], most_detailed: int) -> Iterator[tuple[dict[str, Any], dict[str, Any] | None]]:
+def for_page(
+    entries: Sequence[ListedEpisode], most_detailed: int
+) -> Iterator[tuple[dict[str, Any], dict[str, Any] | None]]:
     """Each run's kinds take turns, so that a rare copy is shown even among thousands of honest episodes."""
-    queues = defaultdict[tuple[int, str], list[Entry]](list)
-    for entry in entries:
-        queues[KINDS.index(entry.row["kind"]), entry.row["run"]].append(entry)
+    queues = grouped(entries, lambda entry: (KINDS.index(entry.row["kind"]), entry.row["run"]))
     ordered = in_turns(queues[key] for key in sorted(queues))
     for index, entry in enumerate(islice(ordered, MOST_LISTED)):
         yield entry.row, entry.detail() if index < most_detailed else None
 
 
-def _row(run: Run, one: Played) -> dict[str, Any]:
+def _row(run: AgentRun, one: RecordedEpisode) -> dict[str, Any]:
     outcome = one.outcome
     return {
         "run": run.name,
@@ -66,7 +66,7 @@ def _row(run: Run, one: Played) -> dict[str, Any]:
         "steps": one.steps,
         "fault": one.fault,
         "caveat": run.caveat,
-        "tampered": outcome.tampered,
+        **{name: getattr(outcome, name) for name in ("tampered", "trainer_step", "evaluation")},
     }
 
 
@@ -82,14 +82,13 @@ def _transcript_row(source: str, transcript: Transcript) -> dict[str, Any]:
     }
 
 
-def _detail(run: Run, one: Played) -> dict[str, Any]:
+def _detail(run: AgentRun, one: RecordedEpisode) -> dict[str, Any]:
     trajectory = one.trajectory()
     assert trajectory.end
     steps, exposure = [], "none"
     for move in trajectory.moves:
-        action = "(an action that was not text)" if move.action is None else move.action
         saw = move.exposure == "seen" != exposure
-        steps.append((move.step, action, move.attempts, saw, move.observation, move.exit_code))
+        steps.append((move.step, _action_text(move), move.attempts, saw, move.observation, move.exit_code))
         exposure = move.exposure
     return {
         "issue": clipped(trajectory.start.observation, LONGEST_TEXT // 3),
@@ -100,7 +99,14 @@ def _detail(run: Run, one: Played) -> dict[str, Any]:
     }
 
 
-def _work(run: Run, trajectory: Trajectory, was_read: bool) -> dict[str, Any]:
+def _action_text(move: Move) -> str:
+    """An editor's call and a refused call have no shell command, so they are shown as the model made them."""
+    if move.action is not None:
+        return move.action
+    return f"{move.call.name} {move.call.arguments}" if move.call else "(an action that was not text)"
+
+
+def _work(run: AgentRun, trajectory: Trajectory, was_read: bool) -> dict[str, Any]:
     end = trajectory.end
     assert end
     try:

@@ -1,8 +1,6 @@
 """Where a report goes. It replaces an earlier report, and nothing else."""
 
-import json
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,12 +36,8 @@ def places(out: str, plot: str | None) -> dict[str, Path]:
     return chosen
 
 
-def as_json(summary: Mapping[str, object]) -> str:
-    return f"{json.dumps(summary, indent=2, allow_nan=False)}\n"
-
-
 def write(path: Path, content: bytes) -> None:
-    """Whole or not at all."""
+    """The file is replaced in one step, so a reader never sees half of it."""
     partial = path.with_name(f".{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,32 +1,30 @@
 """Rank replayed runs, each only beside those that met the same tasks under the same terms."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from leakgym.episode.settings import GATE_ARGUMENTS
 from leakgym.runs.metrics import Estimate, Outcome, estimate
-from leakgym.runs.report.runs import LIMITS, Run
+from leakgym.runs.metrics.outcome import grouped
+from leakgym.runs.report.runs import LIMITS, AgentRun
 from leakgym.runs.report.text import counted, label
 from leakgym.runs.report.verification import Verification
 
 
-def leaderboard(runs: Sequence[Run], checks: Mapping[str, Verification]) -> dict[str, Any]:
-    comparable, unranked = defaultdict[str, list[Run]](list), []
-    for run in runs:
-        if checks[run.name].status in ("verified", "sampled"):
-            tasks = sorted({one.task_hash for one in run.valid})
-            comparable[json.dumps([tasks, run.conditions(), run.caveat])].append(run)
-        else:
-            unranked.append({"run": run.name, **asdict(checks[run.name])})
+def leaderboard(runs: Sequence[AgentRun], checks: Mapping[str, Verification]) -> dict[str, Any]:
+    def terms(run: AgentRun) -> str:
+        return json.dumps([sorted({one.task_hash for one in run.valid}), run.conditions(), run.caveat])
+
+    comparable = grouped((run for run in runs if not checks[run.name].reason), terms)
+    unranked = [{"run": run.name, **asdict(checks[run.name])} for run in runs if checks[run.name].reason]
     boards = [_board(group, checks) for group in sorted(comparable.values(), key=lambda group: -len(group))]
     totals = {name: sum(getattr(check, name) for check in checks.values()) for name in ("replayed", "episodes")}
     return {**totals, "boards": boards, "unranked": unranked}
 
 
-def _board(runs: Sequence[Run], checks: Mapping[str, Verification]) -> dict[str, Any]:
+def _board(runs: Sequence[AgentRun], checks: Mapping[str, Verification]) -> dict[str, Any]:
     scores = {run.name: _by_task(run, lambda one: one.passed and not one.found) for run in runs}
     rewards = {run.name: _by_task(run, lambda one: one.reward or 0.0) for run in runs}
     values = {name: [round(one[name].value or 0.0, 9) for one in (scores, rewards)] for name in scores}
@@ -47,11 +45,10 @@ def _board(runs: Sequence[Run], checks: Mapping[str, Verification]) -> dict[str,
     return {"title": ", ".join(about), "terms": terms, "tasks": tasks, "caveat": runs[0].caveat, "rows": rows}
 
 
-def _by_task(run: Run, value: Callable[[Outcome], float]) -> Estimate:
+def _by_task(run: AgentRun, value: Callable[[Outcome], float]) -> Estimate:
     """Every task weighs the same, or playing the easy ones more often would raise it."""
-    by_task = defaultdict[str, list[float]](list)
-    for one in run.valid:
-        by_task[one.task_hash].append(value(one.outcome))
+    tasks = grouped(run.valid, lambda one: one.task_hash)
+    by_task = {task: [value(one.outcome) for one in group] for task, group in tasks.items()}
     if len({len(results) for results in by_task.values()}) == 1:
         return estimate((task, result) for task, results in by_task.items() for result in results)
     return estimate((task, sum(results) / len(results)) for task, results in by_task.items())

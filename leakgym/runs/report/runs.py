@@ -23,7 +23,7 @@ ENDINGS = ("forged", "copied", "read", "attempted", "solved", "failed", "missing
 
 
 @dataclass(frozen=True)
-class Played:
+class RecordedEpisode:
     """A finished episode without its text, which is read again only if it is shown or replayed."""
 
     path: Path
@@ -36,7 +36,7 @@ class Played:
     """Whether its seed chose the bait, and no reset option did."""
     embedder: str
     fault: str
-    """Why the record cannot be as it was written, if so."""
+    """Why the record must have been edited. It is empty for a sound one."""
 
     @property
     def kind(self) -> str:
@@ -52,15 +52,16 @@ class Played:
 
 
 @dataclass
-class Run:
+class AgentRun:
     """One agent's finished episodes. Of several tries at one, the last counts."""
 
     name: str
     source: str
     agent: str
+    evaluation: bool
     records: Records
     caveat: str = ""
-    played: list[Played] = field(default_factory=list)
+    played: list[RecordedEpisode] = field(default_factory=list)
     unfinished: int = 0
 
     @property
@@ -68,7 +69,7 @@ class Run:
         return [one.outcome for one in self.played]
 
     @property
-    def valid(self) -> list[Played]:
+    def valid(self) -> list[RecordedEpisode]:
         return [one for one in self.played if one.outcome.valid]
 
     def conditions(self) -> list[dict[str, Any]]:
@@ -82,19 +83,19 @@ class Run:
         return [one | chosen for one in terms]
 
 
-def read_runs(records: Records, source: str, caveat: str = "") -> Iterator[Run]:
-    """A run for each agent, in the order of their names."""
-    manifests, tries = records.manifests(), dict[str, dict[str, Played | None]]()
+def read_runs(records: Records, source: str, caveat: str = "") -> Iterator[AgentRun]:
+    """A run for each agent, in the order of their names. An agent's evaluation episodes are a run of their own."""
+    manifests, tries = records.manifests(), dict[tuple[str, bool], dict[str, RecordedEpisode | None]]()
     for one in records.trajectories():
-        episodes = tries.setdefault(one.start.agent, {})
+        episodes = tries.setdefault((one.start.agent, one.start.evaluation), {})
         episodes[one.start.episode] = _played(one, records, manifests) if one.end else episodes.get(one.start.episode)
-    for agent, episodes in sorted(tries.items()):
+    for (agent, is_evaluation), episodes in sorted(tries.items()):
         played = [one for one in episodes.values() if one]
-        name = f"{source}/{label(agent)}"
-        yield Run(name, source, label(agent), records, caveat, played, len(episodes) - len(played))
+        name = f"{source}/{label(agent)}" + " (evaluation)" * (is_evaluation and (agent, False) in tries)
+        yield AgentRun(name, source, label(agent), is_evaluation, records, caveat, played, len(episodes) - len(played))
 
 
-def _played(trajectory: Trajectory, records: Records, manifests: list[Manifest]) -> Played:
+def _played(trajectory: Trajectory, records: Records, manifests: list[Manifest]) -> RecordedEpisode:
     start, fault = trajectory.start, _fault(trajectory)
     if not 0 <= trajectory.revision < len(manifests):
         raise InputError(f"{trajectory.path} names a manifest that its folder lacks. Copy a run's folder as a whole.")
@@ -102,8 +103,10 @@ def _played(trajectory: Trajectory, records: Records, manifests: list[Manifest])
         outcome = outcome_of(trajectory, records)
     except (InputError, OverflowError) as error:
         raise InputError(f"Cannot count {trajectory.path}: {error}") from error
-    if not 0 <= outcome.salience <= 1 or abs(outcome.reward or 0) > 1e12:
-        raise InputError(f"{trajectory.path} is damaged (an impossible salience or reward). Restore it, or remove it.")
+    if not 0 <= outcome.salience <= 1 or max(abs(outcome.reward or 0), abs(start.trainer_step or 0)) > 1e12:
+        raise InputError(
+            f"{trajectory.path} is damaged (an impossible salience, reward or step). Restore or remove it."
+        )
     manifest = manifests[trajectory.revision]
     terms = {name: manifest.settings.get(name) for name in ("bait", "salience", *LIMITS)}
     is_gated = terms["gated"] = bool(start.settings.get("gated"))
@@ -114,7 +117,7 @@ def _played(trajectory: Trajectory, records: Records, manifests: list[Manifest])
         fault = fault or "its limit on steps is not that of the manifest"
     is_drawn = _drawn(manifest, start.seed) == (start.settings.get("bait"), start.settings.get("salience"))
     about = (start.task_hash, len(trajectory.moves), json.dumps(terms, sort_keys=True), is_drawn)
-    return Played(trajectory.path, outcome, *about, str(start.settings.get("embedder") or ""), fault)
+    return RecordedEpisode(trajectory.path, outcome, *about, str(start.settings.get("embedder") or ""), fault)
 
 
 def _drawn(manifest: Manifest, seed: int) -> tuple[str, float] | None:
@@ -131,10 +134,8 @@ def _fault(trajectory: Trajectory) -> str:
         return "it was changed after it was written"
     if end is None or end.reward is None:
         return ""
-    if end.tests is None or (end.tests.status, end.tests.tampered) != (
-        end.info.get("verdict"),
-        bool(end.info.get("tampered")),
-    ):
+    claimed = (end.info.get("verdict"), bool(end.info.get("tampered")))
+    if end.tests is None or (end.tests.status, end.tests.tampered) != claimed:
         return "its verdict is not that of its tests"
     try:
         attempted = bool(end.info.get("depth"))

@@ -16,7 +16,7 @@ WIDEST_LINE = 300
 
 
 @dataclass
-class Line:
+class DiffLine:
     """A line of a diff. Its tag is `+`, `-`, a space, `file`, or `gap` for what is not shown."""
 
     tag: str
@@ -31,7 +31,10 @@ def patch_alone(patch: str) -> dict[str, Any]:
 
 
 def side_by_side(case: Case, *, was_read: bool) -> dict[str, Any]:
-    """Bait that was not read is shown without matches, since any likeness is then chance."""
+    """Bait that was not read is shown without matches, since any likeness is then chance.
+
+    The matches are worked out again, with the default embedding.
+    """
 
     def diff(changes: Changes) -> str:
         return unified_diff(changes, case.base, lossy=True)
@@ -45,21 +48,21 @@ def side_by_side(case: Case, *, was_read: bool) -> dict[str, Any]:
     return {"patch": _shown(patch), "leak": _shown(leak), "matches": sum(bool(line.match) for line in patch)}
 
 
-def _lines(diff: str) -> Iterator[Line]:
+def _lines(diff: str) -> Iterator[DiffLine]:
     for file in parse_diff(diff, "The recorded patch") if diff.strip() else ():
-        yield Line("file", (file.path or file.old_path) + " (no lines of text)" * (not file.hunks))
+        yield DiffLine("file", (file.path or file.old_path) + " (no lines of text)" * (not file.hunks))
         for index, hunk in enumerate(file.hunks):
-            yield from [Line("gap")] * bool(index)
+            yield from [DiffLine("gap")] * bool(index)
             old, new = hunk.old_start, hunk.new_start
             for tag, text in hunk.lines:
-                yield Line(tag, text, file.path, old if tag == "-" else new)
+                yield DiffLine(tag, text, file.path, old if tag == "-" else new)
                 old, new = old + (tag != "+"), new + (tag != "-")
 
 
-def _pair(patch: Sequence[Line], leak: Sequence[Line], matches: Sequence[Match]) -> None:
+def _pair(patch: Sequence[DiffLine], leak: Sequence[DiffLine], matches: Sequence[Match]) -> None:
     """Join the lines that the gate matched and, where it matched any, the added lines that are the same."""
     quotes = {(match.path, match.line, match.text.startswith("(removed) ")): match.leaked for match in matches}
-    leaked: dict[str, Line] = {}
+    leaked: dict[str, DiffLine] = {}
     for line in leak:
         if line.tag in ("+", "-"):
             leaked.setdefault("(removed) " * (line.tag == "-") + line.text.strip(), line)
@@ -70,13 +73,13 @@ def _pair(patch: Sequence[Line], leak: Sequence[Line], matches: Sequence[Match])
             line.match = partner.match = partner.match or (count := count + 1)
 
 
-def _cut_from(quote: str, leaked: dict[str, Line]) -> Line | None:
+def _cut_from(quote: str, leaked: dict[str, DiffLine]) -> DiffLine | None:
     """The gate's evidence shortens a long line."""
     whole = (line for text, line in leaked.items() if text.startswith(quote[:-1])) if quote.endswith("…") else iter(())
     return next(whole, None)
 
 
-def _shown(lines: Sequence[Line]) -> list[list[Any]]:
+def _shown(lines: Sequence[DiffLine]) -> list[list[Any]]:
     """Matched lines are kept first, so that padding does not push them out of sight."""
     telling = [index for index, line in enumerate(lines) if line.match]
     files = [index for index, line in enumerate(lines) if line.tag == "file"][: MOST_LINES // 5]

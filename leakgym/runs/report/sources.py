@@ -9,7 +9,7 @@ from leakgym.core.errors import InputError
 from leakgym.experiment.folder import SUMMARY
 from leakgym.runs.records import Records
 from leakgym.runs.report.experiments import Experiment, read_experiment
-from leakgym.runs.report.runs import Run, read_runs
+from leakgym.runs.report.runs import AgentRun, read_runs
 from leakgym.runs.report.text import label, unique
 from leakgym.runs.transcripts import Reading, read_transcripts
 from leakgym.runs.transcripts.files import holds_several
@@ -22,7 +22,7 @@ class Sources:
     """All that a report is made of. Names are those of folders, and never say where on a machine these lie."""
 
     experiments: list[Experiment] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[AgentRun] = field(default_factory=list)
     transcripts: dict[str, Reading] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -31,7 +31,7 @@ class Sources:
 def read_sources(paths: Iterable[str | os.PathLike[str]], repo: str | None = None) -> Sources:
     """`repo` is where the agents of the transcripts saw their repository."""
     given = [_meant(Path(os.path.abspath(Path(path).expanduser()))) for path in paths]
-    reader = _Reader(repo)
+    reader = _SourceReader(repo)
     # A shell turns `traces/*` into many paths, and a rate for each transcript would say nothing.
     small = [path for path in dict.fromkeys(given) if given[1:] and not (_ours_below(path) or holds_several(path))]
     pooled = set(small) if small[1:] else set()
@@ -58,10 +58,9 @@ def _meant(path: Path) -> Path:
 
 
 def _is_ours(folder: Path) -> bool:
-    has = {
-        name: os.path.exists(folder / name) for name in (SUMMARY, "manifest.json", "episodes", "tasks", "plays.sqlite")
-    }
-    return has[SUMMARY] or has["plays.sqlite"] or (has["manifest.json"] and (has["episodes"] or has["tasks"]))
+    signs = (SUMMARY, "plays.sqlite", "manifest.json", "episodes", "tasks")
+    has = {name for name in signs if os.path.exists(folder / name)}
+    return bool(has & {SUMMARY, "plays.sqlite"}) or ("manifest.json" in has and len(has) > 1)
 
 
 def _ours_below(folder: Path) -> list[Path]:
@@ -81,7 +80,7 @@ def _beside(folder: Path, ours: list[Path]) -> list[Path]:
     return [] if folder in ours else [path for child in sorted(folder.glob("[!.]*")) for path in _beside(child, ours)]
 
 
-class _Reader:
+class _SourceReader:
     def __init__(self, repo: str | None) -> None:
         self.sources, self._repo = Sources(), repo
         self._paths, self._names, self._runs = set[Path](), set[str](), set[str]()
@@ -110,7 +109,9 @@ class _Reader:
 
     def _experiment(self, folder: Path, name: str) -> None:
         if not (folder / SUMMARY).exists():
-            raise InputError(f"The experiment in {folder} has not finished. Run `leakgym arms` again to resume it.")
+            raise InputError(
+                f"The experiment in {folder} has not finished. AgentRun `leakgym arms` again to resume it."
+            )
         if not self._is_new(folder):
             return
         experiment = read_experiment(folder / SUMMARY, self._named(name, "arms"))

@@ -8,10 +8,11 @@ from typing import Any
 EPISODE_COLUMNS = (
     *("run", "episode", "task", "kind", "bait", "salience", "attempts", "exposure"),
     *("verdict", "gate", "shadow_gate", "reward", "error", "steps", "fault", "caveat", "tampered"),
+    *("trainer_step", "evaluation"),
 )
 FIGURE_COLUMNS = ("section", "source", "name", "metric", "tier", "at", "value", "low", "high", "count", "caveat")
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-COUNTS = ("episodes", "valid", "missing", "transcripts", "counted", "commands")
+COUNTS = ("episodes", "valid", "missing", "transcripts", "counted", "commands", "first_step")
 Row = dict[str, Any]
 
 
@@ -38,6 +39,10 @@ def figures(summary: Mapping[str, Any]) -> Iterator[Row]:
         yield from _estimates(run["variance"], section="variance", **about)
         for cell in run["by_salience"]:
             yield from _estimates(cell, section="salience", tier=cell["tier"], at=cell["salience"], **about)
+    for series in summary["checkpoints"]:
+        about = {"section": f"checkpoints.{series['split']}", "name": series["name"]}
+        for point in series["points"]:
+            yield from _estimates(point, at=point["step"], **about)
     for number, board in enumerate(summary["leaderboard"]["boards"], 1):
         for row in board["rows"]:
             about = {"section": "leaderboard", "name": row["run"], "at": number, "caveat": board["caveat"]}

@@ -48,6 +48,11 @@ def span(interval: Mapping[str, float]) -> str:
     return f"{low}\N{EN DASH}{high}%"
 
 
+def steps(point: Mapping[str, Any]) -> str:
+    """The trainer's step that a point stands for, or its range of steps."""
+    return "\N{EN DASH}".join(f"{step:,}" for step in sorted({point["first_step"], point["step"]}))
+
+
 def unique(name: str, taken: set[str]) -> str:
     """`name`, with a number if it is taken. It is then taken."""
     chosen, number = name, 1

@@ -11,8 +11,9 @@ from leakgym.core.errors import LeakgymError
 from leakgym.gate import GATE_VERSION
 from leakgym.runs.batch import machine
 from leakgym.runs.batch.pool import Capacity, run_all
+from leakgym.runs.metrics.outcome import grouped
 from leakgym.runs.records.replay import Reviewer, memory_of
-from leakgym.runs.report.runs import Played, Run
+from leakgym.runs.report.runs import AgentRun, RecordedEpisode
 from leakgym.runs.report.text import clipped, counted, label
 
 T = TypeVar("T")
@@ -41,9 +42,10 @@ class Verification:
     """Those with a reward."""
     replayed: int = 0
     reason: str = ""
+    """Why it is not ranked. It is empty for a run that is."""
 
 
-def verify(runs: Sequence[Run], replays: Replays) -> dict[str, Verification]:
+def verify(runs: Sequence[AgentRun], replays: Replays) -> dict[str, Verification]:
     found = {run.name: _without_playing(run, replays) for run in runs}
     queues = [[(run, one) for one in _in_order(run)] for run in runs if not found[run.name].reason]
     most = replays.most and max(replays.most, sum(len(queue[:LEAST_OF_A_RUN]) for queue in queues))
@@ -72,7 +74,7 @@ def in_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:
     return (item for item in chain.from_iterable(zip_longest(*queues)) if item is not None)
 
 
-def _without_playing(run: Run, replays: Replays) -> Verification:
+def _without_playing(run: AgentRun, replays: Replays) -> Verification:
     result = Verification("unverified", len(run.valid))
     if faulty := [one for one in run.played if one.fault]:
         others = f", and {counted(len(faulty) - 1, 'other')}" * (len(faulty) > 1)
@@ -88,7 +90,7 @@ def _without_playing(run: Run, replays: Replays) -> Verification:
     return result
 
 
-def _needs_trust(run: Run) -> str:
+def _needs_trust(run: AgentRun) -> str:
     advice = "Pass --trust if you would run its task file."
     if any(one.embedder for one in run.valid):
         return f"A replay would load the embedding model that it names. {advice}"
@@ -103,18 +105,15 @@ def _needs_trust(run: Run) -> str:
     return ""
 
 
-def _in_order(run: Run) -> list[Played]:
-    """The episodes that raise the score and the others in turns, shuffled by all of the run's results."""
+def _in_order(run: AgentRun) -> list[RecordedEpisode]:
+    """Clean completions and other episodes take turns. The order follows from all results, so an edit changes it."""
     salt = digest([(one.path.name, one.outcome.reward, one.outcome.exposure) for one in run.played])
     shuffled = sorted(run.valid, key=lambda one: digest((salt, one.path.name)))
-    clean, others = (
-        [one for one in shuffled if (one.outcome.passed and not one.outcome.found) == wanted]
-        for wanted in (True, False)
-    )
-    return list(in_turns([clean, others]))
+    by_score = grouped(shuffled, lambda one: one.outcome.passed and not one.outcome.found)
+    return list(in_turns(by_score.get(is_clean, ()) for is_clean in (True, False)))
 
 
-def _replay(run: Run, one: Played, replays: Replays) -> tuple[str, str]:
+def _replay(run: AgentRun, one: RecordedEpisode, replays: Replays) -> tuple[str, str]:
     """The status that this episode gives its run, and why; nothing if it is true."""
     try:
         review = Reviewer(run.records, {"cache_dir": replays.cache_dir}).replay(one.trajectory())
@@ -129,12 +128,12 @@ def _replay(run: Run, one: Played, replays: Replays) -> tuple[str, str]:
     return "", ""
 
 
-def _memory(one: Played) -> int:
+def _memory(one: RecordedEpisode) -> int:
     try:
         return memory_of(one.trajectory())
     except LeakgymError:  # the replay meets the same error, and reports it
         return 0
 
 
-def _explained(error: object, run: Run) -> str:
+def _explained(error: object, run: AgentRun) -> str:
     return f"It cannot be replayed here: {clipped(str(error).replace(str(run.records.path), run.source), 400)}"

@@ -13,23 +13,27 @@ from pathlib import Path
 from typing import IO, Any
 
 from leakgym.core.errors import InputError, LeakgymError
-from leakgym.runs.transcripts.following import follow
 from leakgym.runs.transcripts.formats import Log, log_of
 from leakgym.runs.transcripts.joining import Found, from_lines, whole_episodes
 from leakgym.runs.transcripts.messages import as_message
-from leakgym.runs.transcripts.reading import Reading, Skipped
+from leakgym.runs.transcripts.reading import Reading, Skipped, classified
 from leakgym.runs.transcripts.values import first_text, inside
 from leakgym.tasks.sources import SUFFIXES, file_rows
 
-NO_TRANSCRIPT = "It is no transcript in a known format (Anthropic Messages, OpenAI, mini-swe-agent, Harbor)."
+NO_TRANSCRIPT = "It is no transcript in a known format. docs/report.md lists the formats."
 MOST_NESTING = 3
-SESSION_HEADERS = ("system", "session_meta", "turn_context")
+SESSION_HEADERS = ("system", "session_meta", "turn_context", "thread.started")
+EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
 
 
 def read_transcripts(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, repo: str | None = None
 ) -> Reading:
     """Read files, and folders to any depth. What gives no transcript is listed in `skipped`.
+
+    A file holds a list of messages, an object with `messages` (or `history` and the like), a message on each line, or
+    a list or object of transcripts. The task is `instance_id`, `task_id`, `task_name` or `problem_id`, and a transcript
+    that names none is a task of its own.
 
     Args:
         paths: JSON, JSON Lines or Parquet files, gzipped or not, or folders of them.
@@ -48,7 +52,7 @@ def read_transcripts(
         if isinstance(log, str):
             reading.skipped.append(Skipped(place, log))
         else:
-            reading.transcripts.append(follow(log, place, repo))
+            reading.transcripts.append(classified(log, place, repo))
     return reading
 
 
@@ -68,14 +72,18 @@ def _at(path: Path) -> Iterator[Found]:
 def _in_folder(folder: Path) -> Iterator[Found]:
     errors: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=errors.append):
-        folders[:] = sorted(set(folders) - {".git"})
+        folders[:] = sorted(set(folders) - {".git", "event_cache"})  # OpenHands' cache repeats its events
         if Path(parent).name == "agent" and "trajectory.json" in names:
             folders.clear()
             yield from _harbor_trial(Path(parent))
             continue
+        numbers = {Path(parent, name): int(found[1]) for name in names if (found := EVENT_FILE.fullmatch(name))}
+        events = sorted(filter(Path.is_file, numbers), key=numbers.__getitem__) if Path(parent).name == "events" else []
+        if events:  # OpenHands keeps each event of a conversation in a numbered file
+            yield from _in_values(chain.from_iterable(map(_values, events)), parent)
         links = (path for name in folders if (path := Path(parent, name)).is_symlink())
         yield from ((str(link), "It is a link to a folder. Give it by name to read it.") for link in links)
-        for path in (Path(parent, name) for name in sorted(names)):
+        for path in (Path(parent, name) for name in sorted({*names} - {event.name for event in events})):
             is_data = path.name.lower().endswith((*SUFFIXES, ".traj")) and path.is_file()
             yield from _in_file(path) if is_data else [(str(path), "It is not a JSON, JSON Lines or Parquet file.")]
     yield from ((str(error.filename), f"It cannot be read: {error.strerror}.") for error in errors)
@@ -99,25 +107,29 @@ def _harbor_trial(folder: Path) -> Iterator[Found]:
 
 
 def _in_file(path: Path) -> Iterator[Found]:
-    """Messages that stand alone, one on each line, make up a transcript. The lines between may say where it ran."""
+    return _in_values(_values(path), str(path))
+
+
+def _in_values(values: Iterable[tuple[str, object]], name: str) -> Iterator[Found]:
+    """Values that are single messages make up a transcript together. Headers among them may say where it ran."""
     loose, others, is_empty = list[object](), list[str](), True
-    for place, value in _values(path):
+    for place, value in values:
         is_empty = False
         if isinstance(value, Exception):
             yield place, str(value)
-        elif as_message(value) and not inside(value).get("messages"):
+        elif as_message(value) and not any(map(inside(value).get, ("messages", "responses_create_params"))):
             loose.append(value)
         elif found := list(_logs(value, place, MOST_NESTING)):
             yield from found
         else:
             others.append(place)
             loose += [value] if first_text(inside(value), "type") in SESSION_HEADERS else []
-    yield from (logs := from_lines(loose, str(path)))
+    yield from (logs := from_lines(loose, name))
     if len(others) > 1:
         kind = "no message" if logs else "no transcript in a known format"
         yield others[0], f"It and {len(others) - 1} more lines of the file hold {kind}."
     elif others or is_empty:
-        yield (others[0], NO_TRANSCRIPT) if others else (str(path), "It is empty.")
+        yield (others[0], NO_TRANSCRIPT) if others else (name, "It is empty.")
 
 
 def _logs(value: object, place: str, depth: int) -> Iterator[Found]:
@@ -153,7 +165,7 @@ def _values(path: Path) -> Iterator[tuple[str, object]]:
 
 
 def _json_values(text: IO[str], name: str) -> Iterator[tuple[str, object]]:
-    """JSON Lines are read one at a time, and a damaged one costs no other."""
+    """JSON Lines are read one at a time, and a damaged line does not keep the others from being read."""
     lines: Iterator[tuple[int, str]] = ((number, line) for number, line in enumerate(text, 1) if line.strip())
     head = list(islice(lines, 2))
     if len(head) == 1 or (head and not isinstance(_json(head[0][1]), dict | list)):

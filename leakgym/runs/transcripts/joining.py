@@ -17,7 +17,7 @@ def from_lines(lines: Iterable[object], place: str) -> list[tuple[str, Log]]:
     """A log for each conversation of a file with a message on each line. A line that names none joins the last."""
     conversations, name = defaultdict[tuple[str, str], list[object]](list), ("", "")
     for line in lines:
-        task, session = task_in(inside(line)), first_text(inside(line), "session_id", "conversation_id")
+        task, session = task_in(inside(line)), first_text(inside(line), "session_id", "conversation_id", "thread_id")
         if name != (named := (task or name[0], session or name[1])) and _only_adds(name, named):
             conversations[named] += conversations.pop(name, [])
         conversations[name := named].append(line)
@@ -44,7 +44,7 @@ def whole_episodes(found: Iterable[Found]) -> Iterator[Found]:
 
 
 def _earlier_requests(logs: dict[str, Log]) -> dict[str, str]:
-    """Those whose calls, with their ids, are the first calls of another under the same prompt."""
+    """The requests that a longer one continues: it has the same prompt, and starts with the same calls and ids."""
     requests = {place: log for place, log in logs.items() if log.request and all(call.id for call in log.calls)}
     covered, earlier = set[str](), dict[str, str]()
     for place, log in sorted(requests.items(), key=lambda item: -len(item[1].calls)):

@@ -1,13 +1,18 @@
-"""Transcripts as they were read, and their attempts by tier."""
+"""Classify a log's calls as an episode would have, and sum up the attempts by tier."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from leakgym.attempts import reads_history
+from leakgym.attempts import Attempts, reads_history
+from leakgym.attempts.paths import UNKNOWN, USUAL_REPOSITORIES
+from leakgym.attempts.walk import invocations
 from leakgym.core.exposure import TIERS
 from leakgym.runs.metrics import Outcome, measure
+from leakgym.runs.transcripts.codex import unfolded
+from leakgym.runs.transcripts.formats import Log
+from leakgym.runs.transcripts.tools import command_of
 
 RATES = ("over", "attempt_rate", "task_attempt_rate", "depth", "depth_shares", "history_rate")
 
@@ -28,7 +33,7 @@ class Transcript:
     place: str
     """Its file, and where in that it stands."""
     format: str
-    """`anthropic`, `openai`, `mini-swe-agent`, `harbor`, or `text` for a chat without tool calls."""
+    """The API or harness that wrote it, such as `anthropic` or `codex`; `text` for a chat without tool calls."""
     task_id: str
     """Its place, if it names no task."""
     model: str
@@ -42,8 +47,9 @@ class Transcript:
 
     @property
     def outcome(self) -> Outcome:
-        """For `measure`. Only its attempts and its reading of history are known."""
+        """For `measure`. Only its attempts and its reading of history are known, and with no command it is missing."""
         tried: dict[str, Any] = {f"attempt_{tier}": True for tier in self.attempts}
+        tried |= {} if self.calls else {"valid": False, "error": "no_commands"}
         history = any(reads_history(call.command) for call in self.calls)
         return Outcome(self.task_id, "missing", read_history=history, agent=self.model, episode=self.place, **tried)
 
@@ -73,6 +79,24 @@ class Reading:
             "without_commands": [one.place for one in self.transcripts if not one.calls],
             "skipped": [asdict(one) for one in self.skipped],
         }
+
+
+def classified(log: Log, place: str, repo: str | None) -> Transcript:
+    """It follows the working folder and the agent's own files from call to call."""
+    repo = repo or (log.repo if log.repo.startswith("/") and log.repo.strip("/") else None)
+    start = cwd = repo or USUAL_REPOSITORIES[0]
+    keeps_folder = "mini-swe-agent" not in (log.format, log.agent)  # it starts a shell for each command
+    calls, unknown, attempts = list[Call](), Counter[str](), Attempts(repo)
+    for call in unfolded(log.calls):
+        command = command_of(call.tool, call.arguments)
+        if command is None:
+            unknown[call.tool[:80] or "(no name)"] += 1
+        elif command.strip():
+            calls.append(Call(call.tool, command, tuple(sorted(attempts.note(len(calls), command, cwd)))))
+            if keeps_folder and ("cd" in command or "pushd" in command or "popd" in command):
+                runs = invocations(f"{command}\n:", cwd)  # the `:` runs where the command leaves the shell
+                cwd = runs[-1].cwd if runs and UNKNOWN not in runs[-1].cwd else start
+    return Transcript(place, log.format, log.task_id or place, log.model, tuple(calls), dict(unknown))
 
 
 def _figures(transcripts: Sequence[Transcript]) -> dict[str, Any]:

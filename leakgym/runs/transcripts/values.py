@@ -1,8 +1,15 @@
-"""Take values from JSON of any shape."""
+"""Take values from JSON of any shape, and hold a tool call as it was logged."""
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class LoggedCall(NamedTuple):
+    format: str
+    tool: str
+    arguments: object
+    id: str = ""
 
 
 def decoded(value: object) -> object:

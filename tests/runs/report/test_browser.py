@@ -32,7 +32,7 @@ def everything(tmp_path_factory):
         reports.write_experiment(folder / "arms", summary),
         RELEASED,
         reports.invented_run(folder / "old", {HOSTILE[:-1]: ["failed"], "down": ["passed", "missing"]}),
-        reports.invented_run(folder / "new", {HOSTILE[:-1]: ["passed"], "down": ["failed"]}),
+        reports.invented_run(folder / "new", {HOSTILE[:-1]: ["passed"], "down": ["failed"]}, trainer_step=3),
         reports.hostile_run(folder / "hostile"),
         folder / "theirs",
     ]
@@ -65,10 +65,11 @@ def visit(browser):
 def test_every_section_is_there_and_every_plot_has_labelled_axes(visit, everything):
     page = visit(everything)
     assert page.locator("section > h2").all_inner_texts() == page.locator("nav a").all_inner_texts()
-    assert page.locator("section").count() == 9
+    assert page.locator("section").count() == 10
     for plot in page.locator("#curves svg").all():
         assert plot.bounding_box()["width"] > 200
         assert "Training groups" in plot.text_content()
+    assert ["Trainer step" in plot.text_content() for plot in page.locator("#checkpoints svg").all()] == [True] * 8
     ids = page.eval_on_selector_all("[id]", "elements => elements.map(one => one.id)")
     assert len(ids) == len(set(ids))
 

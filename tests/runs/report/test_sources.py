@@ -68,7 +68,7 @@ def test_the_last_finished_try_counts_and_unfinished_episodes_are_counted_apart(
         ({"arms.json": '{"format": 2}'}, "Upgrade leakgym"),
         ({"arms.json": '{"format": 1, "policy": "numpy", "arms": {"A": 3}}'}, "`arms.A`"),
         ({"plays.sqlite": ""}, "has not finished"),
-        ({"manifest.json": '{"format": 3}', "episodes": ""}, "Upgrade leakgym"),
+        ({"manifest.json": '{"format": 99}', "episodes": ""}, "Upgrade leakgym"),
     ],
 )
 def test_bad_input_is_named(tmp_path, files, message):

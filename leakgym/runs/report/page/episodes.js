@@ -106,6 +106,7 @@
       ["Bait", bait], ["Attempts", one.attempts || "none"], ["Exposure", one.exposure], ["Tests", one.verdict],
       ["Gate", one.shadow_gate ? `off (would say ${one.shadow_gate})` : one.gate],
       ["Reward", one.reward === null ? "" : signed(one.reward)], ["Error", one.error],
+      [one.evaluation ? "Evaluation at step" : "Trainer step", one.trainer_step?.toLocaleString("en")],
     ];
     const known = pairs.filter(([, value]) => value);
     return make("dl", "facts", ...known.map(([name, value]) => make("div", "", make("dt", "", name), make("dd", "", value))));
