@@ -125,6 +125,7 @@ def test_each_nemo_gym_rollout_is_one_transcript_with_its_task_and_model(read):
         nemo_gym("ls", responses_create_params={"input": [], "metadata": {"instance_id": "b"}}),
         nemo_gym("ls", responses_create_params={"input": "Fix it."}, _ng_task_index=0, agent_ref={"name": "swe"}),
         nemo_gym("ls", responses_create_params={"input": [ISSUE, *earlier]}, judge={"messages": [ISSUE]}),
+        {"responses_create_params": {"input": [ISSUE]}},
         nemo_gym(response={"model": "tiny", "output": in_text("```bash\nCOMMAND\n```", "git fetch")[1:]}),
     )
     assert [one.task_id for one in rollouts[:4]] == ["a", "a", "b", "swe task 0"]
@@ -158,7 +159,7 @@ def test_openhands_file_actions_are_classified_and_the_users_commands_are_not(re
         ("agent", "finish", {}),
     ]
     [one] = read([{"source": source, "action": action, "args": given} for source, action, given in actions])
-    assert ([call.attempts for call in one.calls], one.unknown_tools) == ([(), (), (), ("scan",), ("scan",)], {})
+    assert ([call.attempts for call in one.calls], one.unknown_tools) == ([(), (), (), ("scan",), ("fut", "scan")], {})
 
 
 @pytest.mark.parametrize(("write", "name"), [(openhands, "{}.json"), (openhands_sdk, "event-{:05}-1a-2b.json")])

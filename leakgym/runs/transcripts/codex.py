@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from tree_sitter import Node, Query, QueryCursor
@@ -74,7 +75,7 @@ def _script_calls(call: LoggedCall) -> list[LoggedCall]:
     if call.tool != "exec" or "(" not in source:
         return [call]
     tree = parse(source.encode(errors="replace"), "javascript")
-    matches = QueryCursor(Query(tree.language, _SCRIPT_PARTS)).matches(tree.root_node)
+    matches = QueryCursor(_script_query()).matches(tree.root_node)
     calls, variables = list[LoggedCall](), dict[str, object]()
     for match in sorted((match for _, match in matches), key=lambda match: match["name"][0].start_byte):
         name = _text(match["name"][0])
@@ -89,6 +90,11 @@ def _script_calls(call: LoggedCall) -> list[LoggedCall]:
             calls += [call._replace(tool=name, arguments=arguments) for arguments in rounds]
     is_shell = tree.root_node.has_error and "tools." not in source  # other harnesses name their shell `exec`
     return calls or [call if is_shell else call._replace(arguments=None)]
+
+
+@cache
+def _script_query() -> Query:
+    return Query(parse(b"", "javascript").language, _SCRIPT_PARTS)
 
 
 def _rounds(arguments: object) -> list[object]:

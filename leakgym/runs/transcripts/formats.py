@@ -85,6 +85,8 @@ def task_in(fields: Mapping[str, Any]) -> str:
 
 def _nemo_gym(fields: Mapping[str, Any]) -> Log:
     """The prompt may hold earlier turns, but only the calls in the response are this rollout's."""
+    if "response" not in fields:
+        raise InputError("It is a NeMo Gym prompt with no response. Give the file of rollouts.")
     request, response = inside(fields, "responses_create_params"), inside(fields, "response")
     prompt = first_text(request, "input") or opening_text(objects(request.get("input")))
     log = _chat({}, [{"role": "user", "content": prompt}, *objects(response.get("output"))])
