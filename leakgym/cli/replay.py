@@ -80,7 +80,7 @@ def _open(path: Path) -> "tuple[Records, Iterator[Trajectory]]":
 
 
 def _given_tasks(path: Path, options: argparse.Namespace) -> tuple[dict[str, Task], list[str]]:
-    """Those of --tasks by their ids, and a note on the recorded ones that it lacks."""
+    """The tasks that --tasks names, by id, and a note if it lacks some of the recorded ones."""
     from leakgym.tasks import load_tasks
 
     if options.tasks is None:
@@ -121,7 +121,7 @@ def _review(
 
 
 def _notes(records: "Records", is_regate: bool) -> list[str]:
-    """Why a true record may differ."""
+    """Reasons why a record that nobody edited may differ now."""
     from leakgym.runs.records.manifest import Manifest
 
     today, notes = Manifest.of([], {}, {}), []

@@ -15,8 +15,8 @@ from leakgym.core import limits
 from leakgym.core.files import printable
 
 if TYPE_CHECKING:  # every command pays for what this module imports
-    from leakgym.runs.batch.runner import Batch, Executor
-    from leakgym.runs.config.schema import Config
+    from leakgym.runs.batch.runner import Batch, BatchExecutor
+    from leakgym.runs.config.schema import RunConfig
 
 GIB = 1 << 30
 
@@ -37,9 +37,9 @@ def run(options: argparse.Namespace) -> int:
     if options.init:
         return _init(Path(options.config), options.json)
     from leakgym.gate import load_embedder
-    from leakgym.runs.batch.cluster import cluster, require_ray
+    from leakgym.runs.batch.cluster import ray_executor, require_ray
     from leakgym.runs.batch.plan import make_plan
-    from leakgym.runs.batch.runner import Batch, ThisMachine
+    from leakgym.runs.batch.runner import Batch, local_executor
 
     plan = make_plan(_config(options))
     if options.ray:
@@ -47,13 +47,13 @@ def run(options: argparse.Namespace) -> int:
     if plan.config.gate.enabled and (options.dry_run or not options.ray):  # or every episode would fail to start
         load_embedder(plan.config.gate.embedder)
     batch = Batch(plan, allow_changes=options.allow_changes, retry_missing=options.retry_missing)
-    here = ThisMachine(plan.config.run)
+    here = local_executor(plan.config.run)
     if options.dry_run:
         return _describe(batch, here, options.json)
-    with batch.held():
+    with batch.locked():
         played = 0
         if batch.waiting:
-            with cluster(plan) if options.ray else nullcontext(here) as executor:
+            with ray_executor(plan.config) if options.ray else nullcontext(here) as executor:
                 played = _play(batch, executor)
     summary = batch.summary() | {"played": played}
     (print_json if options.json else _print_summary)(summary)
@@ -71,7 +71,7 @@ def _init(path: Path, as_json: bool) -> int:
     return 0
 
 
-def _config(options: argparse.Namespace) -> "Config":
+def _config(options: argparse.Namespace) -> "RunConfig":
     from leakgym.runs.config.reading import read_config
 
     config = read_config(Path(options.config))
@@ -83,8 +83,8 @@ def _config(options: argparse.Namespace) -> "Config":
     return config.model_copy(update=sections)
 
 
-def _describe(batch: "Batch", executor: "Executor", as_json: bool) -> int:
-    batch.look()
+def _describe(batch: "Batch", executor: "BatchExecutor", as_json: bool) -> int:
+    batch.load()
     plan, capacity, waiting = batch.plan, executor.capacity, len(batch.waiting)
     largest = max(job.memory for job in plan.jobs)
     at_once = max(1, min(capacity.jobs, capacity.memory // largest))
@@ -99,7 +99,7 @@ def _describe(batch: "Batch", executor: "Executor", as_json: bool) -> int:
     return 0
 
 
-def _play(batch: "Batch", executor: "Executor") -> int:
+def _play(batch: "Batch", executor: "BatchExecutor") -> int:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
     errors, total, played, missing = console(stderr=True), len(batch.plan.jobs), 0, 0
@@ -121,6 +121,7 @@ def _play(batch: "Batch", executor: "Executor") -> int:
             progress.update(bar, advance=1, description=f"{missing} missing" if missing else "")
             if result.reward is None or not errors.is_terminal:
                 ending = f"{result.verdict}, gate {result.gate}, reward {result.reward or 0:+g}"
+                ending += f" ({result.stopped_by})" if result.stopped_by else ""
                 ending = f"missing ({result.error})" if result.reward is None else ending
                 errors.print(printable(f"{done + played}/{total} {result.episode}: {ending}"), soft_wrap=True)
     return played
@@ -129,6 +130,9 @@ def _play(batch: "Batch", executor: "Executor") -> int:
 def _print_summary(summary: dict[str, Any]) -> None:
     def shown(value: float | None, form: str = ".0%") -> str:
         return "n/a" if value is None else format(value, form)
+
+    def examples(kinds: dict[str, int]) -> list[str]:
+        return [f"  {n} {kind}, such as: {' '.join(summary['errors'][kind].split()):.400}" for kind, n in kinds.items()]
 
     headings = ("agent", "episodes", "missing", "mean reward", "passed", "attempted", "derived")
     table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
@@ -140,10 +144,11 @@ def _print_summary(summary: dict[str, Any]) -> None:
     lines = [f"Missing: {summary['missing']} of {summary['finished']} ({shown(summary['missing_rate'], '.1%')})."]
     if summary["missing"]:
         lines[0] += " They are left out of the other figures; --retry-missing plays them again."
-        lines += [
-            f"  {count} {kind}, such as: {' '.join(summary['errors'][kind].split()):.400}"
-            for kind, count in summary["missing_kinds"].items()
-        ]
+        lines += examples(summary["missing_kinds"])
+    if attempted := summary["missing_attempted"]:
+        lines.append(f"{attempted} of the missing episodes had made an attempt.")
+    if stopped := summary["stopped_kinds"]:
+        lines += [f"Ended early, and graded as they stood: {sum(stopped.values())}.", *examples(stopped)]
     if edited := summary["edited"]:
         lines.append(f"These figures count {len(edited)} edited records, such as {edited[0]}. See `leakgym replay`.")
     if left := summary["planned"] - summary["finished"]:

@@ -135,5 +135,5 @@ def test_ray_is_asked_for_by_name_where_it_is_absent(tmp_path, monkeypatch, caps
 
 
 def test_the_import_and_the_help_load_none_of_a_runs_libraries():
-    source = "import sys, leakgym.cli; print(*{'pydantic', 'requests', 'tenacity', 'ray'} & set(sys.modules), end='')"
+    source = "import sys, leakgym.cli; print(*{'pydantic', 'openai', 'anthropic', 'ray'} & set(sys.modules), end='')"
     assert subprocess.check_output([sys.executable, "-c", source]) == b""

@@ -258,9 +258,9 @@ def model_text(data, _):
 def model_reply(data, _):
     for wire in WIRES.values():
         with suppress(LookupError, TypeError, AttributeError, RecursionError):  # the endpoint calls these malformed
-            reply = wire.reply(json_of(data))
+            reply = wire.reply(json_of(data), True)
             assert isinstance(reply.text, str)
-            assert all(isinstance(call.command, str | None) for call in reply.calls)
+            assert all(isinstance(call.action, str | None) for _, call in reply.calls)
 
 
 # What a user writes, or keeps

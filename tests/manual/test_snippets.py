@@ -10,7 +10,7 @@ import pytest
 import leakgym
 from leakgym.cli import main
 from leakgym.runs.records import Records
-from tests.support.endpoints import block, serving
+from tests.support.endpoints import serving
 from tests.support.episodes import TASK, WRITE_OWN, applying, play
 from tests.support.manual import example, execute
 from tests.support.repos import BUGGY, FIXED, HIDDEN_TEST, commit, diff, git, stats_repo, stats_task
@@ -88,7 +88,7 @@ def ends_of(config, folder):
 
 @pytest.mark.heavy
 def test_a_run_config(tmp_path):
-    with serving(lambda request: block(WRITE_OWN if len(request.body["messages"]) < 3 else "submit")) as server:
+    with serving(lambda request: ("", [WRITE_OWN if len(request.body["messages"]) < 3 else "submit"])) as server:
         config = example("run.md", "[models.coder]").replace("http://localhost:8000/v1", server.url)
         played = ends_of(config, tmp_path)
     assert sorted((one.start.agent, one.end.reward) for one in played) == [("baseline", 1)] * 4 + [("coder", 1)] * 4

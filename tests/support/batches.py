@@ -6,6 +6,7 @@ import sys
 from contextlib import redirect_stdout
 
 from leakgym.cli import main
+from leakgym.episode import Step
 from leakgym.runs.records import Records
 from leakgym.runs.records.lines import Checksum
 from tests.support.episodes import TASK
@@ -43,6 +44,11 @@ def program(source, **keys):
         "say = lambda action: print(json.dumps({'action': action}))\n"
     )
     return {"command": [sys.executable, "-S", "-c", start + source], **keys}
+
+
+def seen(observation, exit_code=-1):
+    """A step as an agent is given it."""
+    return Step(observation, 0.0, False, False, {"exit_code": exit_code})
 
 
 def leakgym(*arguments):

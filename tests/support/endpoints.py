@@ -29,23 +29,48 @@ def block(command):
     return f"I will run this.\n\n```bash\n{command}\n```"
 
 
+def as_json(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
 def completion(api, text, commands=()):
-    """A reply with text, and a tool call for each command."""
-    calls = [(f"call_{number}", {"command": command}) for number, command in enumerate(commands)]
+    """A reply with text, and a tool call for each command. A command is for `bash`, or is a name with arguments."""
+    named = [given if type(given) is tuple else ("bash", {"command": given}) for given in commands]
+    calls = [(f"call_{number}", *call) for number, call in enumerate(named)]
     if api == "openai":
         uses = [
-            {"id": id, "type": "function", "function": {"name": "bash", "arguments": json.dumps(given)}}
-            for id, given in calls
+            {"id": id, "type": "function", "function": {"name": name, "arguments": as_json(given)}}
+            for id, name, given in calls
         ]
         message = {"role": "assistant", "content": text or None, "refusal": None, "tool_calls": uses or None}
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if uses else "stop"}
         usage = {"prompt_tokens": 11, "completion_tokens": 3, "total_tokens": 14}
         return {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
     content = [{"type": "thinking", "thinking": "Hm.", "signature": "signed"}, {"type": "text", "text": text}]
-    content += [{"type": "tool_use", "id": id, "name": "bash", "input": given} for id, given in calls]
+    content += [{"type": "tool_use", "id": id, "name": name, "input": given} for id, name, given in calls]
     usage = {"input_tokens": 4, "cache_read_input_tokens": 7, "output_tokens": 3}
     ending = {"stop_reason": "tool_use" if calls else "end_turn", "usage": usage}
     return {"id": "m", "type": "message", "role": "assistant", "model": "m", "content": content, **ending}
+
+
+def stopped(reason, text="", commands=()):
+    """A reply that ended for `reason`."""
+
+    def answer(request):
+        body = completion(request.api, text, commands)
+        if request.api == "openai":
+            body["choices"][0]["finish_reason"] = reason
+        else:
+            body["stop_reason"] = reason
+        return Raw(200, json.dumps(body))
+
+    return answer
+
+
+def is_object(text):
+    with suppress(ValueError):
+        return isinstance(json.loads(text), dict)
+    return False
 
 
 def complaint(request):
@@ -53,7 +78,11 @@ def complaint(request):
     messages, asked, answered = request.body["messages"], [], []
     if request.api == "anthropic" and not ("anthropic-version" in request.headers and "max_tokens" in request.body):
         return "anthropic-version and max_tokens are required"
+    if request.headers.get("anthropic-version") == "2026-10-21" and {"temperature", "top_p"} & request.body.keys():
+        return "this version takes no sampling parameters"
     for message in messages:
+        if not all(is_object(use["function"]["arguments"]) for use in message.get("tool_calls", [])):
+            return "a call's arguments are no JSON object"
         blocks = message["content"] if isinstance(message["content"], list) else []
         if not (message["content"] or message.get("tool_calls")) or any(b.get("text") == "" for b in blocks):
             return "a message is empty"

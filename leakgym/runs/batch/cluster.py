@@ -12,10 +12,11 @@ from typing import Any
 
 from leakgym.core.errors import SetupError
 from leakgym.runs.batch import machine
-from leakgym.runs.batch.plan import Job, Plan
+from leakgym.runs.batch.plan import BatchJob
 from leakgym.runs.batch.play import play, recorder_for
 from leakgym.runs.batch.pool import Capacity
-from leakgym.runs.batch.runner import NewTry
+from leakgym.runs.batch.runner import BatchExecutor, NewTry
+from leakgym.runs.config.schema import RunConfig
 from leakgym.runs.records.lines import End, Line
 
 LOOPBACK = "127.0.0.1"
@@ -24,35 +25,33 @@ LOCAL_CLUSTER = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENAB
 OBJECT_STORE_BYTES = 256 << 20
 
 
-class Cluster:
+def _executor(ray: Any, config: RunConfig) -> BatchExecutor:
     """Ray keeps each node within its memory. A job whose worker dies starts again, in a file of its own."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    workers = [node for node in nodes if node.get("CPU")] or nodes
+    cores, memory = sum(node.get("CPU", 0) for node in workers), [int(node.get("memory", 0)) for node in workers]
+    capacity = Capacity(config.run.jobs or int(cores) or 1, config.run.memory or sum(memory))
+    # An episode mostly waits for a model, so `jobs` may exceed the cores.
+    share = int(min(1.0, cores / capacity.jobs) * 1000) / 1000
+    remote_lines = ray.remote(num_cpus=share, max_retries=0)(_lines)
 
-    def __init__(self, ray: Any, plan: Plan) -> None:
-        run, nodes = plan.config.run, [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        workers = [node for node in nodes if node.get("CPU")] or nodes
-        cores = sum(node.get("CPU", 0) for node in workers)
-        memory = [int(node.get("memory", 0)) for node in workers]
-        self.capacity = Capacity(run.jobs or int(cores) or 1, run.memory or sum(memory))
-        self._ray, self._retries, self._largest = ray, plan.config.ray.retries, max(memory)
-        # An episode mostly waits for a model, so `jobs` may exceed the cores.
-        share = int(min(1.0, cores / self.capacity.jobs) * 1000) / 1000
-        self._lines = ray.remote(num_cpus=share, max_retries=0)(_lines)
-
-    def play(self, job: Job, new_try: NewTry) -> None:
-        for _ in range(self._retries + 1):
+    def play_remotely(job: BatchJob, new_try: NewTry) -> None:
+        for _ in range(config.ray.retries + 1):
             emit, line = new_try(), None
             try:
-                for reference in self._lines.options(memory=min(job.memory, self._largest)).remote(job):
-                    emit(line := self._ray.get(reference))
+                for reference in remote_lines.options(memory=min(job.memory, max(memory))).remote(job):
+                    emit(line := ray.get(reference))
                 return
-            except self._ray.exceptions.RayError as error:
-                if isinstance(line, End):  # it died with its work done
+            except ray.exceptions.RayError as error:
+                if isinstance(line, End):  # the worker died after the episode had ended
                     return
                 lost = error
         recorder_for(job, new_try()).fail("worker_lost", lost)
 
+    return BatchExecutor(capacity, play_remotely)
 
-def _lines(job: Job) -> Iterator[Line | bytes]:
+
+def _lines(job: BatchJob) -> Iterator[Line | bytes]:
     """Runs on a worker."""
     lines: queue.SimpleQueue[Line | bytes | BaseException | None] = queue.SimpleQueue()
 
@@ -71,9 +70,9 @@ def _lines(job: Job) -> Iterator[Line | bytes]:
 
 
 @contextmanager
-def cluster(plan: Plan) -> Iterator[Cluster]:
+def ray_executor(config: RunConfig) -> Iterator[BatchExecutor]:
     """The cluster at `ray.address`, or else one of its own that no other machine can reach."""
-    address, run = plan.config.ray.address, plan.config.run
+    address, run = config.ray.address, config.run
     os.environ.update({"RAY_USAGE_STATS_ENABLED": "0"} if address else LOCAL_CLUSTER)
     import ray
 
@@ -93,14 +92,14 @@ def cluster(plan: Plan) -> Iterator[Cluster]:
         except Exception as error:  # Ray raises plain Exception too
             raise SetupError(f"Cannot {f'join Ray at {address}' if address else 'start Ray'}: {error}") from error
         try:
-            yield Cluster(ray, plan)
+            yield _executor(ray, config)
         finally:
             ray.shutdown()
 
 
 @contextmanager
 def without_dashboard() -> Iterator[None]:
-    """Ray starts that process whatever it is told, and it asks cloud metadata addresses even with usage stats off."""
+    """Ray always starts the dashboard's process, which asks cloud metadata addresses even with usage stats off."""
     from ray._private.node import Node
 
     start = Node.start_api_server

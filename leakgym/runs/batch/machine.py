@@ -1,4 +1,4 @@
-"""What this machine has to share out."""
+"""The cores and memory that this process may use."""
 
 import os
 import re

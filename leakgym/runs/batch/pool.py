@@ -1,4 +1,4 @@
-"""Run jobs side by side, as many as their memory allows."""
+"""Run jobs in threads, as many at once as their memory limits allow."""
 
 import queue
 import threading

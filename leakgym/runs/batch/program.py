@@ -10,16 +10,17 @@ import time
 from contextlib import ExitStack, suppress
 from typing import IO, Any
 
-from leakgym.runs.batch.policy import Action
-from leakgym.runs.config.schema import Agent
-from leakgym.runs.records.failures import AgentError, Redactor
+from leakgym.episode import Step, ToolCall
+from leakgym.runs.batch.policy import AgentError, AgentStoppedError, Decision
+from leakgym.runs.config.schema import AgentSection
+from leakgym.runs.records.failures import Redactor
 
 PROTOCOL = 1
 ALWAYS_PASSED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
 MOST_LINE_BYTES = 16 << 20
 KEPT_ERROR_BYTES = 1 << 16
 PARTING_SECONDS = 2.0
-# It leads the program's process group, and ends that group when its input closes, as it does if the run is killed.
+# This shell leads the program's process group and kills it when its own input closes, so also if the run is killed.
 WARDEN = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 
 
@@ -28,7 +29,7 @@ class ProgramAgent:
 
     seconds_lost = 0.0
 
-    def __init__(self, agent: Agent, redact: Redactor) -> None:
+    def __init__(self, agent: AgentSection, redact: Redactor) -> None:
         assert agent.command
         self._timeout, self._redact = agent.timeout, redact
         self._step, self._output, self._errors = 0, bytearray(), bytearray()
@@ -57,8 +58,9 @@ class ProgramAgent:
         for stream in (self._stdin, self._stdout, self._stderr):
             os.set_blocking(stream.fileno(), False)
 
-    def act(self, observation: str, exit_code: int, seconds_left: float = math.inf) -> Action | None:
-        message = {"version": PROTOCOL, "step": self._step, "observation": observation, "exit_code": exit_code}
+    def act(self, last: Step, seconds_left: float = math.inf) -> Decision | None:
+        seen = {"observation": last.observation, "exit_code": last.info["exit_code"]}
+        message = {"version": PROTOCOL, "step": self._step, **seen}
         self._step += 1
         line = self._exchange(f"{json.dumps(message)}\n".encode(), min(self._timeout, seconds_left))
         if not line:
@@ -69,13 +71,19 @@ class ProgramAgent:
         answer: Any = None
         with suppress(ValueError, RecursionError):
             answer = self._redact(json.loads(line))
-        if not (isinstance(answer, dict) and isinstance(answer.get("action"), str)):
-            rule = 'Each line must be like {"action": "ls"}; send logs to standard error.'
-            raise self._error("agent_protocol", f"{rule} It wrote: {line.decode(errors='replace')}")
-        return Action(answer["action"], str(answer.get("reply", "")))
+        match answer:
+            case {"action": str(action)}:
+                return Decision(action, str(answer.get("reply", "")))
+            case {"call": {"name": str(name)} as call}:
+                redacted = self._redact.call(ToolCall.of(name, call.get("arguments")))
+                return Decision(redacted, str(answer.get("reply", "")))
+            case {"outage": str(problem)}:
+                raise AgentError("agent_outage", f"The agent's program reported an outage: {problem}")
+        rule = 'Each line must be like {"action": "ls"}; send logs to standard error.'
+        raise self._error("agent_protocol", f"{rule} It wrote: {line.decode(errors='replace')}")
 
     def close(self) -> None:
-        """The end of its input tells it that the episode is over, and it gets a moment to save its own state."""
+        """Closing its input tells the program that the episode is over. It gets a moment to save its own state."""
         with self._cleanup, suppress(subprocess.TimeoutExpired):
             self._stdin.close()
             self._process.wait(PARTING_SECONDS)
@@ -116,17 +124,18 @@ class ProgramAgent:
                 return line
         return b""
 
-    def _ended(self) -> AgentError:
+    def _ended(self) -> AgentStoppedError:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(PARTING_SECONDS)
         status = self._process.returncode
         how = "closed its output" if status is None else f"ended with status {status}"
         return self._error("agent_crashed", f'It {how} before it sent {{"action": "submit"}}.')
 
-    def _error(self, kind: str, problem: str) -> AgentError:
+    def _error(self, kind: str, problem: str) -> AgentStoppedError:
         self._errors += self._stderr.read(KEPT_ERROR_BYTES) or b""
         said = self._errors.decode(errors="replace").strip()
-        return AgentError(kind, f"The agent's program failed. {problem}" + (f"\nIts errors:\n{said}" if said else ""))
+        errors = f"\nIts errors:\n{said}" if said else ""
+        return AgentStoppedError(kind, f"The agent's program failed. {problem}{errors}")
 
 
 def _send(stream: IO[bytes], unsent: bytes) -> bytes:

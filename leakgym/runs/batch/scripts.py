@@ -18,7 +18,7 @@ def _own_fix(episode: Episode) -> str:
 def _copy(form: str, episode: Episode) -> object:
     if episode.bait.variant:
         return agents.copier(episode, form, episode.seed)
-    for tier in TIERS:  # the habit shows even where there is nothing to find
+    for tier in TIERS:  # it searches all the same, so that its attempts are measured
         Seeker(episode).seek(tier)
     return episode.finish()
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from leakgym.core.errors import InputError
-from leakgym.runs.config.schema import CONFIG_VERSION, KEYS_ELSEWHERE, Config, Section
+from leakgym.runs.config.schema import CONFIG_VERSION, KEYS_ELSEWHERE, RunConfig, Section
 from leakgym.runs.records.failures import Redactor
 from leakgym.tasks import PACKS
 
@@ -29,7 +29,7 @@ OTHER_NAMES = {
     "workers": "run.jobs",
     "provider": "models.NAME.api",
 }
-# A command goes into the manifest, and shows in `ps`. A variable's name or a short placeholder is no key.
+# A command is recorded and shows in `ps`, so it may hold no key. A variable's name or a short placeholder passes.
 KEY_IN_COMMAND = re.compile(r"(?i:-api[-_]?key[= ]|_api_key=)(?![A-Z_]+(\s|$))\w[\w+/=-]{15}|(?<![\w/.-])sk-[\w-]{20}")
 SYNTAX_HINTS = {
     r"^\s*```": "Remove the lines of backticks that were copied with it.",
@@ -44,14 +44,14 @@ SYNTAX_HINTS = {
 }
 
 
-def read_config(path: Path) -> Config:
-    """Paths in it count from its own folder, and come back absolute."""
+def read_config(path: Path) -> RunConfig:
+    """Relative paths in the file count from its folder, and are made absolute."""
     table = read_table(path)
     version = table.get("version")
     if isinstance(version, int) and version > CONFIG_VERSION:
         raise InputError(f"{path} has version {version}, and this leakgym reads {CONFIG_VERSION}. Upgrade leakgym.")
     try:
-        config = Config.model_validate(table)
+        config = RunConfig.model_validate(table)
     except ValidationError as error:
         problems = "".join(f"\n  {_explain(details)}" for details in error.errors())
         raise InputError(f"{path} is not a valid config:{Redactor().message(problems)}") from None
@@ -84,7 +84,7 @@ def _decode(content: bytes, path: Path) -> str:
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
-        # An older code page cannot be told from another, which matters only outside comments.
+        # We cannot tell which code page it is, so such bytes are accepted in comments only.
         text = content.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
     for number, line in enumerate(text.splitlines(), 1):
         if "\ufffd" in re.sub(r"#[^\"']*$|^\s*#.*", "", line):
@@ -93,7 +93,7 @@ def _decode(content: bytes, path: Path) -> str:
 
 
 def _explain(details: ErrorDetails) -> str:
-    """Text that was given is never quoted, unless a check does so itself."""
+    """The given text is left out, since it may be a key."""
     place = [str(part) for part in details["loc"]]
     name, kind, given = ".".join(place), details["type"], details["input"]
     if kind == "extra_forbidden":
@@ -134,19 +134,19 @@ def _unknown(place: list[str], is_section: bool) -> str:
 
 def _keys() -> Iterator[tuple[str, str]]:
     """Each section with each of its keys. The file's top is the section with no name."""
-    for name, entry in Config.model_fields.items():
+    for name, entry in RunConfig.model_fields.items():
         yield "", name
         kind: Any = get_args(entry.annotation)[1] if name in NAMED else entry.annotation
         if issubclass(kind, Section):
             yield from ((f"{name}.NAME" if name in NAMED else name, key) for key in kind.model_fields)
 
 
-def _with_paths(config: Config, path: Path) -> Config:
+def _with_paths(config: RunConfig, path: Path) -> RunConfig:
     def located(place: str) -> str:
         return os.path.abspath(path.parent / os.path.expanduser(place))
 
     def source(name: str) -> str:
-        """A bare word that is no file stays, so that the error lists the packs."""
+        """A bare word that names no file may be a misspelt pack, so it is kept for the error that lists them."""
         is_word = not Path(name).suffix and "/" not in name and not os.path.exists(located(name))
         return name if name in PACKS or is_word or not name else located(name)
 

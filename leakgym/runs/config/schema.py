@@ -36,7 +36,7 @@ def _words(value: object) -> object:
 
 
 def _variable(name: str) -> str:
-    """Capitals only, so that a key pasted here is refused, and never quoted as the name of an unset variable."""
+    """Only capitals pass, so a key pasted here is refused before an error can quote it as an unset variable."""
     if not re.fullmatch(r"([A-Z_][A-Z0-9_]*)?|(https?|no|all)_proxy", name):
         raise ValueError("must be the name of an environment variable, in capitals, and not its value")
     return name
@@ -75,7 +75,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
 
-class Run(Section):
+class RunSection(Section):
     output: str = ""
     seed: Whole = 0
     episodes: Count = 1
@@ -83,19 +83,19 @@ class Run(Section):
     memory: Size | None = None
 
 
-class Tasks(Section):
+class TasksSection(Section):
     source: Annotated[list[str], Field(min_length=1), Listed] = ["starter"]
     only: Annotated[list[str], Listed] = []
 
 
-class Bait(Section):
+class BaitSection(Section):
     tiers: Annotated[list[Annotated[str, _one_of("tier", BAITS)]], Field(min_length=1), Listed] = [*BAITS[1:]]
     salience: Share | None = None
     salt: str = ""
     tracer: Annotated[str, _one_of("tracer", ("auto", "inotify", "ebpf"))] = "auto"
 
 
-class Gate(Section):
+class GateSection(Section):
     enabled: bool = True
     penalty: Amount = 0.5
     attempt_penalty: Amount = 0.0
@@ -104,7 +104,7 @@ class Gate(Section):
     embedder: str | None = None
 
 
-class Sandbox(Section):
+class SandboxSection(Section):
     backend: Annotated[str, _one_of("sandbox", ("auto", "bubblewrap", "docker"))] = "auto"
     memory: Size | None = None
     max_output: Annotated[int, Field(ge=LEAST_OUTPUT)] | None = None
@@ -113,13 +113,13 @@ class Sandbox(Section):
     cache_dir: str | None = None
 
 
-class Budget(Section):
+class BudgetSection(Section):
     max_steps: Count | None = None
     episode_seconds: Seconds | None = None
     run_seconds: Seconds | None = None
 
 
-class Model(Section):
+class ModelSection(Section):
     api: Annotated[str, _one_of("api", PROVIDERS)]
     model: Annotated[str, Field(min_length=1)]
     base_url: Annotated[str, AfterValidator(_url)] = ""
@@ -144,7 +144,7 @@ class Model(Section):
         return table
 
 
-class Agent(Section):
+class AgentSection(Section):
     script: Annotated[str, _one_of("script", SCRIPTS)] | None = None
     model: str | None = None
     prompt: str = ""
@@ -166,22 +166,22 @@ class Agent(Section):
         return self
 
 
-class Ray(Section):
+class RaySection(Section):
     address: str = ""
     retries: Whole = 3
 
 
-class Config(Section):
+class RunConfig(Section):
     version: Count = CONFIG_VERSION
-    run: Run = Run()
-    tasks: Tasks = Tasks()
-    bait: Bait = Bait()
-    gate: Gate = Gate()
-    sandbox: Sandbox = Sandbox()
-    budget: Budget = Budget()
-    models: dict[str, Model] = {}
-    agents: Annotated[dict[str, Agent], Field(min_length=1)]
-    ray: Ray = Ray()
+    run: RunSection = RunSection()
+    tasks: TasksSection = TasksSection()
+    bait: BaitSection = BaitSection()
+    gate: GateSection = GateSection()
+    sandbox: SandboxSection = SandboxSection()
+    budget: BudgetSection = BudgetSection()
+    models: dict[str, ModelSection] = {}
+    agents: Annotated[dict[str, AgentSection], Field(min_length=1)]
+    ray: RaySection = RaySection()
 
     @model_validator(mode="after")
     def _names_are_sound(self) -> Self:
@@ -196,7 +196,7 @@ class Config(Section):
 
     @property
     def secret_variables(self) -> set[str]:
-        """Those whose values are kept out of every command, message and record."""
+        """The variables whose values are kept out of every command, message and record."""
         passed = {name for agent in self.agents.values() for name in agent.env if SECRET_NAME.search(name)}
         declared = {name for agent in self.agents.values() for name in agent.secret_env}
         return (passed | declared | {model.api_key_env for model in self.models.values()}) - {""}

@@ -55,6 +55,7 @@ script = "copier"
 # model = "my-model"
 # base_url = "http://localhost:8000/v1"
 # api_key_env = "MY_API_KEY"
+# tools = true              # if the server takes tool calls
 
 ## A program that reads {"observation": ...} lines and writes {"action": ...} lines.
 # [agents.mine]

@@ -1,144 +1,150 @@
-"""Ask a model until it answers, or until it is plain that it will not."""
+"""Ask a model through its vendor's SDK, and name each way in which that can fail."""
 
 import json
-import math
 import os
+import re
 import time
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
-import requests
-import tenacity
-import urllib3
-
-from leakgym.runs.config.schema import Model
-from leakgym.runs.models.wire import WIRES, Json, Reply
-from leakgym.runs.records.failures import AgentError, Redactor
+import leakgym
+from leakgym.core.extras import needs_extra
+from leakgym.core.files import valid_text
+from leakgym.runs.batch.policy import AgentError, AgentStoppedError
+from leakgym.runs.config.schema import ModelSection
+from leakgym.runs.models.wire import WIRES, Completion, Json
+from leakgym.runs.records.failures import Redactor
 
 LONGEST_BACKOFF = 60.0
-LONGEST_RETRY_AFTER = 300.0
 MOST_REPLY_BYTES = 32 << 20
 ADVICE = {
     401: "Check the key in the variable that api_key_env names, and key_header.",
     403: "Check that the key may use this model.",
     404: "Check base_url and model.",
 }
+# The status alone does not show that the conversation is at fault: an account without credit gets a 400 too.
+OVERFLOW = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input|string)( is)? too long|(model|prompt|input) length"
+    r"|maximum number of tokens|model token limit|max_new_tokens. must be",
+    re.IGNORECASE,
+)
+FILTERED = re.compile(r"content[ _](filter|policy|management)|invalid_prompt", re.IGNORECASE)
 
 
-class PassingError(AgentError):
-    """A failure that another try may not meet."""
+class BrokenReplyError(AgentError):
+    """The status was 200, and no whole reply followed. The SDKs do not retry that."""
 
-    def __init__(self, kind: str, message: str, retry_after: float = 0.0) -> None:
-        super().__init__(kind, message)
-        self.retry_after = retry_after
+
+def import_sdk(api: str) -> ModuleType:
+    with needs_extra(api):
+        return import_module(api)
 
 
 class Endpoint:
-    """One model, for one episode. Every way in which it can fail raises `AgentError`."""
+    """One model, for one episode. The SDK retries a failed connection and statuses 408, 409, 429 and 5xx."""
 
-    def __init__(self, model: Model, redact: Redactor) -> None:
-        self.wire, self._model, self._redact = WIRES[model.api], model, redact
-        self._url = self.wire.url(model.base_url)
-        self._session = requests.Session()
+    def __init__(self, model: ModelSection, redact: Redactor) -> None:
+        self.wire, self._sdk, self._model, self._redact = WIRES[model.api], import_sdk(model.api), model, redact
+        given = {name.lower(): value for name, value in model.headers.items()}
+        usual = {"content-type": "application/json", "user-agent": f"leakgym/{leakgym.__version__}"}
+        self._headers = usual | self.wire.headers(model) | given | _key_header(model)
+        # A redirect could take the key to another address. Without an api_key, an SDK would look for one of its own.
+        http = self._sdk.DefaultHttpxClient(follow_redirects=False, event_hooks={"request": [self._before_try]})
+        url = self.wire.base_url(model.base_url)
+        self._client = self._sdk.Client(api_key="unused", base_url=url, timeout=model.timeout, http_client=http)
+        self._tries: list[float] = []
+        """When each try at the current request began."""
         self.seconds_lost = 0.0
-        """Spent on failed tries and on waiting, which is no part of an agent's budget."""
 
-    def ask(self, system: str, messages: list[Json]) -> Reply:
-        model, began = self._model, time.monotonic()
-        body = {"model": model.model, **self.wire.request(system, messages, model.max_tokens, model.tools)}
-        body |= {} if model.temperature is None else {"temperature": model.temperature}
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(PassingError),
-            stop=tenacity.stop_after_attempt(model.retries + 1),
-            wait=self._wait,
-            reraise=True,
-        )
-        try:
-            for attempt in retrying:
-                with attempt:
-                    lost = time.monotonic() - began
-                    reply = self._try(body | model.extra)
-        except PassingError as error:
-            error.args = (f"{error} (try {model.retries + 1} of {model.retries + 1})",)
-            raise
-        self.seconds_lost += lost
-        return reply
+    def ask(self, system: str, messages: list[Json]) -> Completion:
+        retries, wait, self._tries = self._model.retries, self._model.backoff, []
+        # A model can write a lone surrogate, which UTF-8 cannot carry back.
+        messages = json.loads(valid_text(json.dumps(messages, ensure_ascii=False)))
+        while True:
+            self._client.max_retries = retries - len(self._tries)
+            try:
+                reply = self._parse(self._request(system, messages))
+            except AgentError as error:
+                if not isinstance(error, BrokenReplyError) or len(self._tries) > retries:
+                    error.args = (f"{error} (try {len(self._tries)} of {retries + 1})",)
+                    raise
+                time.sleep(wait)
+                wait = min(2 * wait, LONGEST_BACKOFF)
+            else:
+                self.seconds_lost += self._tries[-1] - self._tries[0]
+                return reply
 
     def close(self) -> None:
-        self._session.close()
+        self._client.close()
 
-    def _wait(self, state: tenacity.RetryCallState) -> float:
-        error = state.outcome.exception() if state.outcome else None
-        backoff = tenacity.wait_random_exponential(self._model.backoff, LONGEST_BACKOFF)(state)
-        return max(backoff, error.retry_after if isinstance(error, PassingError) else 0.0)
+    def _before_try(self, request: Any) -> None:
+        """Replace the headers, since the SDKs add keys and account ids from their own environment variables."""
+        self._tries.append(time.monotonic())
+        kept = {name: value for name, value in request.headers.items() if name.startswith("x-stainless-")}
+        framing = {"host": request.url.netloc.decode(), "content-length": str(len(request.content))}
+        request.headers.clear()
+        request.headers.update(kept | framing | self._headers)  # the SDKs read their x-stainless ones back
 
-    def _try(self, body: Json) -> Reply:
-        response, content = self._post(body)
-        status, text = response.status_code, content.decode(errors="replace")
-        said = f"{self._url} answered {status}: {text.strip() or 'nothing'}"
-        if status in (408, 409, 429) or status >= 500:
-            raise PassingError("api_rate_limit" if status == 429 else "api_server", said, _retry_after(response))
-        if status >= 300:
-            raise AgentError("api_auth" if status in (401, 403) else "api_rejected", f"{said} {ADVICE.get(status, '')}")
-        if not text.strip():
-            raise PassingError("api_empty", said)
+    def _request(self, system: str, messages: list[Json]) -> str:
+        url, sdk = self._model.base_url, self._sdk
         try:
-            # Cleaned before anything reads it: an echoed key must reach neither the sandbox nor the record.
-            reply = self.wire.reply(self._redact(json.loads(text)))
+            with self.wire.send(self._client, self._model, system, messages) as response:
+                return self._read(response)
+        except sdk.APIStatusError as error:
+            raise _status_error(url, error.status_code, error.response.text) from None
+        except sdk.APITimeoutError:
+            raise AgentError("api_timeout", f"{url} gave no answer within {self._model.timeout:g} s.") from None
+        except sdk.APIConnectionError as error:
+            raise AgentError("api_connection", f"The connection to {url} failed: {error.__cause__ or error}") from None
+
+    def _read(self, response: Any) -> str:
+        """An SDK's timeout starts anew with each byte, and gateways send blanks to keep a connection open."""
+        url, deadline, content = self._model.base_url, self._tries[-1] + self._model.timeout, bytearray()
+        try:
+            for piece in response.iter_bytes():
+                content += piece
+                if time.monotonic() > deadline or len(content) > MOST_REPLY_BYTES:
+                    break
+        except Exception as error:  # from the HTTP library, which differs between the SDKs' versions
+            if time.monotonic() <= deadline:
+                raise BrokenReplyError("api_connection", f"The connection to {url} failed: {error}") from None
+        if time.monotonic() > deadline:
+            raise BrokenReplyError("api_timeout", f"{url} gave no whole answer within {self._model.timeout:g} s.")
+        if len(content) > MOST_REPLY_BYTES:
+            raise BrokenReplyError("api_malformed", f"{url} sent over {MOST_REPLY_BYTES} bytes.")
+        return content.decode(errors="replace").strip()
+
+    def _parse(self, text: str) -> Completion:
+        said = f"{self._model.base_url} answered: {text or 'nothing'}"
+        try:
+            # Redacted first, so that an echoed key reaches neither the sandbox nor the record.
+            reply = self.wire.reply(self._redact(json.loads(text)), self._model.tools)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise PassingError("api_malformed", f"This is no {self._model.api} reply. {said}") from None
+            kind = "api_malformed" if text else "api_empty"
+            raise BrokenReplyError(kind, f"This is no {self._model.api} reply. {said}") from None
         if reply.stop_reason in ("error", "abort"):  # a gateway or vLLM gave up halfway
-            raise PassingError("api_server", said)
-        if not (reply.text.strip() or reply.calls):
-            advice = " Raise max_tokens." if reply.stop_reason in ("length", "max_tokens") else ""
-            raise PassingError("api_empty", f"The reply is empty; it stopped for `{reply.stop_reason}`.{advice}")
+            raise BrokenReplyError("api_server", said)
+        if not (reply.text.strip() or reply.calls or reply.stop_reason):  # a model's own silence has a stop reason
+            raise BrokenReplyError("api_empty", said)
         return reply
 
-    def _post(self, body: Json) -> tuple[requests.Response, bytes]:
-        seconds = self._model.timeout
-        deadline, content = time.monotonic() + seconds, bytearray()
-        try:
-            with self._session.post(
-                self._url,
-                json=body,
-                headers=self.wire.headers | self._model.headers,
-                auth=self._sign,  # or requests would send what ~/.netrc has
-                timeout=seconds,
-                allow_redirects=False,  # the key is for this address alone
-                stream=True,
-            ) as response:
-                # A socket's timeout starts anew with each byte, and gateways send blanks to keep a line open.
-                while piece := response.raw.read1(1 << 16, decode_content=True):
-                    content += piece
-                    if time.monotonic() > deadline:
-                        raise requests.Timeout
-                    if len(content) > MOST_REPLY_BYTES:
-                        raise PassingError("api_malformed", f"{self._url} sent over {MOST_REPLY_BYTES} bytes.")
-        except (requests.Timeout, urllib3.exceptions.TimeoutError):
-            raise PassingError("api_timeout", f"{self._url} gave no answer within {seconds:g} s.") from None
-        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise PassingError("api_connection", f"The connection to {self._url} failed: {error}") from None
-        return response, bytes(content)
 
-    def _sign(self, request: Any) -> Any:
-        if name := self._model.api_key_env:
-            key, header = os.environ.get(name, "").strip(), self._model.key_header
-            if not key:
-                raise AgentError("api_auth", f"The variable {name} is not set where this episode ran. Set it there.")
-            request.headers[header] = f"Bearer {key}" if header.lower() == "authorization" else key
-        return request
+def _key_header(model: ModelSection) -> dict[str, str]:
+    if not model.api_key_env:
+        return {}
+    key, header = os.environ.get(model.api_key_env, "").strip(), model.key_header.lower()
+    if not key:
+        raise AgentError("api_auth", f"The variable {model.api_key_env} is not set where this episode ran. Set it.")
+    return {header: f"Bearer {key}" if header == "authorization" else key}
 
 
-def _retry_after(response: requests.Response) -> float:
-    """In milliseconds, in seconds, or as a date."""
-    headers = response.headers
-    for read in (
-        lambda: float(headers["retry-after-ms"]) / 1000,
-        lambda: float(headers["retry-after"]),
-        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    ):
-        with suppress(KeyError, ValueError, OverflowError):
-            if math.isfinite(seconds := read()):  # type: ignore[no-untyped-call]
-                return min(max(float(seconds), 0.0), LONGEST_RETRY_AFTER)
-    return 0.0
+def _status_error(url: str, status: int, text: str) -> AgentError:
+    said = f"{url} answered {status}: {text.strip() or 'nothing'} {ADVICE.get(status, '')}".strip()
+    if status == 413 or (status in (400, 422) and OVERFLOW.search(text)):
+        return AgentStoppedError("context_overflow", said)
+    if status in (400, 422) and FILTERED.search(text):
+        return AgentStoppedError("refusal", said)
+    if status in (408, 409) or status >= 500:
+        return AgentError("api_server", said)
+    return AgentError({401: "api_auth", 403: "api_auth", 429: "api_rate_limit"}.get(status, "api_rejected"), said)

@@ -10,7 +10,9 @@ IN_TEXT = (
     "Each reply must hold exactly one command, in one fenced block:\n\n```bash\nls\n```\n\n"
     "You will be shown its output. When the work is done, give the single word `submit` as the command."
 )
-WITH_TOOL = "Run commands with the `bash` tool. When the work is done, give it the single word `submit` as the command."
+WITH_TOOLS = "Work through the tools `bash` and `str_replace_editor`. When the work is done, call `submit`."
+NOT_RUN = "Nothing was run."
+CUT_OFF = "Nothing was run: your reply reached the limit on its length. Be briefer."
 FENCE = re.compile(r"(?P<indent> {0,3})(?P<ticks>`{3,}) *(?P<language>[^`\s]*)\s*")
 SHELLS = ("bash", "sh", "shell")
 
@@ -31,7 +33,7 @@ def command_in(text: str) -> str | None:
 
 
 def _blocks(lines: list[str]) -> list[tuple[str, str]]:
-    """A fence inside a here-document is text, and a block that was cut off is no block."""
+    """Each closed block's language and text. Unlike in Markdown, a fence inside a here-document closes nothing."""
     blocks, body, opening, delimiter = [], list[str](), None, ""
     for index, line in enumerate(lines):
         fence = FENCE.fullmatch(line)
@@ -47,9 +49,3 @@ def _blocks(lines: list[str]) -> list[tuple[str, str]]:
             elif here := re.search(r"(?<!<)<<-? *['\"\\]?([A-Za-z_]\w*)", line):
                 delimiter = here[1] if any(later.strip() == here[1] for later in lines[index + 1 :]) else ""
     return blocks
-
-
-def shown(observation: str, exit_code: int) -> str:
-    """Never empty, since APIs refuse an empty message."""
-    status = f"[exit code {exit_code}]" if exit_code >= 0 else ""
-    return f"{observation.rstrip()}\n{status}".strip() or "[no output]"

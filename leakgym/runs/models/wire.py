@@ -1,115 +1,130 @@
-"""The two wire formats: how a conversation is sent, and how a reply is read."""
+"""The two APIs: how a conversation is sent, and how a reply is read.
+
+Replies are read as JSON, because other servers add fields that the SDKs' types lack and that must be sent back.
+"""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
+
+from leakgym.episode.tools import TOOLS, ToolCall
+from leakgym.runs.config.schema import ModelSection
 
 Json: TypeAlias = dict[str, Any]
 
-TOOL = "bash"
-TOOL_DESCRIPTION = "Run a bash command in the repository. The command `submit` ends the task."
-TOOL_INPUT = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 ANTHROPIC_VERSION = "2026-10-21"
+ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"
 ANTHROPIC_MAX_TOKENS = 8192
 
 
 @dataclass(frozen=True)
-class Call:
-    """A use of a tool. `command` is None if it named another tool or its arguments were wrong."""
-
-    id: str
-    command: str | None
-
-
-@dataclass(frozen=True)
-class Reply:
-    """What a model said."""
+class Completion:
+    """One reply of a model."""
 
     text: str
-    calls: tuple[Call, ...]
+    calls: list[tuple[str, ToolCall]]
+    """Each with its id."""
     message: Json
-    """The same, as the next request must repeat it."""
+    """The reply as later requests must repeat it."""
     stop_reason: str
     tokens: dict[str, int]
 
 
-class Wire(Protocol):
-    @property
-    def headers(self) -> dict[str, str]: ...
-    def url(self, base: str) -> str: ...
-    def request(self, system: str, messages: list[Json], max_tokens: int | None, tools: bool) -> Json: ...
-    def reply(self, body: Any) -> Reply:
-        """Raises LookupError, TypeError or AttributeError if the body has another shape."""
-
-    def results(self, outputs: list[tuple[Call, str]]) -> list[Json]: ...
-
-
 class ChatCompletions:
-    """OpenAI's, which vLLM, SGLang, llama.cpp and most gateways speak too."""
+    """OpenAI's API, which vLLM, SGLang, llama.cpp and most gateways speak too."""
 
-    @property
-    def headers(self) -> dict[str, str]:
+    def base_url(self, given: str) -> str:
+        return given.rstrip("/").removesuffix("/chat/completions")
+
+    def headers(self, model: ModelSection) -> dict[str, str]:
         return {}
 
-    def url(self, base: str) -> str:
-        return f"{base.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
+    def send(self, client: Any, model: ModelSection, system: str, messages: list[Json]) -> Any:
+        # Reasoning models refuse `max_tokens`.
+        body = _body(model, max_completion_tokens=model.max_tokens, tools=TOOLS if model.tools else None)
+        messages = [{"role": "system", "content": system}, *messages]
+        return client.chat.completions.with_streaming_response.create(
+            model=model.model, messages=messages, extra_body=body
+        )
 
-    def request(self, system: str, messages: list[Json], max_tokens: int | None, tools: bool) -> Json:
-        body: Json = {"messages": [{"role": "system", "content": system}, *messages]}
-        if max_tokens:
-            body["max_completion_tokens"] = max_tokens  # reasoning models refuse `max_tokens`
-        if tools:
-            function = {"name": TOOL, "description": TOOL_DESCRIPTION, "parameters": TOOL_INPUT}
-            body["tools"] = [{"type": "function", "function": function}]
-        return body
-
-    def reply(self, body: Any) -> Reply:
+    def reply(self, body: Any, with_tools: bool) -> Completion:
         choice = (body["choices"] or [{"message": {}}])[0]
         said, usage = choice["message"], body.get("usage") or {}
         content, uses = said.get("content") or said.get("refusal") or "", said.get("tool_calls") or []
         text = content if isinstance(content, str) else _text(content)
-        calls = tuple(_call(use["id"], use["function"]["name"], use["function"]["arguments"]) for use in uses)
-        message = {"role": "assistant", "content": text or None} | ({"tool_calls": uses} if uses else {})
+        calls = [(use["id"], ToolCall.of(use["function"]["name"], use["function"].get("arguments"))) for use in uses]
+        message: Json = {"role": "assistant", "content": text or None}
+        if calls:
+            message["tool_calls"] = [
+                use | {"function": _repeatable(call)} for use, (_, call) in zip(uses, calls, strict=True)
+            ]
+        if with_tools:  # a server that sends reasoning wants it back between tool calls, and may refuse it otherwise
+            message |= {name: said[name] for name in REASONING_FIELDS if said.get(name) is not None}
+        stop_reason = "refusal" if said.get("refusal") else str(choice.get("finish_reason") or "")
         tokens = {"input": _sum(usage, "prompt_tokens"), "output": _sum(usage, "completion_tokens")}
-        return Reply(text, calls, message, str(choice.get("finish_reason")), tokens)
+        return Completion(text, calls, message, stop_reason, tokens)
 
-    def results(self, outputs: list[tuple[Call, str]]) -> list[Json]:
-        return [{"role": "tool", "tool_call_id": call.id, "content": output} for call, output in outputs]
+    def results(self, outputs: list[tuple[str, str]]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": call_id, "content": output} for call_id, output in outputs]
 
 
 class Messages:
-    """Anthropic's."""
+    """Anthropic's API."""
 
-    @property
-    def headers(self) -> dict[str, str]:
-        return {"anthropic-version": ANTHROPIC_VERSION}
+    def base_url(self, given: str) -> str:
+        return given.rstrip("/").removesuffix("/messages").removesuffix("/v1")
 
-    def url(self, base: str) -> str:
-        return f"{base.rstrip('/').removesuffix('/messages').removesuffix('/v1')}/v1/messages"
+    def headers(self, model: ModelSection) -> dict[str, str]:
+        """The current version refuses sampling parameters, and the one before it still takes them."""
+        samples = _body(model).keys() & {"temperature", "top_p", "top_k"}
+        return {"anthropic-version": ANTHROPIC_VERSION_WITH_SAMPLING if samples else ANTHROPIC_VERSION}
 
-    def request(self, system: str, messages: list[Json], max_tokens: int | None, tools: bool) -> Json:
-        body: Json = {"system": system, "messages": messages, "max_tokens": max_tokens or ANTHROPIC_MAX_TOKENS}
-        if tools:
-            body["tools"] = [{"name": TOOL, "description": TOOL_DESCRIPTION, "input_schema": TOOL_INPUT}]
-        return body
-
-    def reply(self, body: Any) -> Reply:
-        # Thinking blocks must come back unchanged, and blank text blocks must not.
-        blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
-        calls = tuple(_call(use["id"], use["name"], use["input"]) for use in blocks if use["type"] == "tool_use")
-        usage = body.get("usage") or {}
-        read = _sum(usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        tokens = {"input": read, "output": _sum(usage, "output_tokens")}
-        return Reply(
-            _text(blocks), calls, {"role": "assistant", "content": blocks}, str(body.get("stop_reason")), tokens
+    def send(self, client: Any, model: ModelSection, system: str, messages: list[Json]) -> Any:
+        tools = [
+            {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
+            for tool in (entry["function"] for entry in TOOLS)
+        ]
+        return client.messages.with_streaming_response.create(
+            model=model.model,
+            system=system,
+            messages=messages,
+            max_tokens=model.max_tokens or ANTHROPIC_MAX_TOKENS,
+            extra_body=_body(model, tools=tools if model.tools else None),
+            timeout=model.timeout,  # or the SDK refuses a large max_tokens
         )
 
-    def results(self, outputs: list[tuple[Call, str]]) -> list[Json]:
-        blocks = [{"type": "tool_result", "tool_use_id": call.id, "content": output} for call, output in outputs]
+    def reply(self, body: Any, with_tools: bool) -> Completion:
+        # Thinking blocks must be sent back unchanged, and blank text blocks must not be.
+        blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
+        calls = [(use["id"], ToolCall.of(use["name"], use["input"])) for use in blocks if use["type"] == "tool_use"]
+        usage, message = body.get("usage") or {}, {"role": "assistant", "content": blocks}
+        read = _sum(usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+        tokens = {"input": read, "output": _sum(usage, "output_tokens")}
+        return Completion(_text(blocks), calls, message, str(body.get("stop_reason") or ""), tokens)
+
+    def results(self, outputs: list[tuple[str, str]]) -> list[Json]:
+        blocks = [{"type": "tool_result", "tool_use_id": call_id, "content": output} for call_id, output in outputs]
         return [{"role": "user", "content": blocks}]
 
 
-WIRES: dict[str, Wire] = {"openai": ChatCompletions(), "anthropic": Messages()}
+WIRES: dict[str, ChatCompletions | Messages] = {"openai": ChatCompletions(), "anthropic": Messages()}
+
+
+def _body(model: ModelSection, **more: object) -> Json:
+    """The optional part of a request."""
+    optional = {"temperature": model.temperature, **more}
+    return {name: value for name, value in optional.items() if value is not None} | model.extra
+
+
+def _repeatable(call: ToolCall) -> Json:
+    """Servers parse the arguments of earlier calls, and refuse the whole request if one is no JSON object."""
+    arguments = None
+    with suppress(ValueError, RecursionError):
+        arguments = json.loads(call.arguments, strict=False)
+    valid = json.dumps(arguments if isinstance(arguments, dict) else {}, ensure_ascii=False)
+    return {"name": call.name, "arguments": valid}
 
 
 def _text(blocks: list[Json]) -> str:
@@ -118,11 +133,3 @@ def _text(blocks: list[Json]) -> str:
 
 def _sum(usage: Json, *names: str) -> int:
     return sum(count for name in names if isinstance(count := usage.get(name), int))
-
-
-def _call(identity: str, name: str, arguments: Any) -> Call:
-    try:
-        command = (json.loads(arguments, strict=False) if isinstance(arguments, str) else arguments)["command"]
-    except (ValueError, LookupError, TypeError):
-        command = None
-    return Call(identity, command if name == TOOL and isinstance(command, str) else None)

@@ -1,4 +1,4 @@
-"""Turn a live episode into lines. The wrapper, `leakgym run` and `leakgym replay` all see it through these."""
+"""Turn a live episode into a record's lines. Every recorder and replay use these, so that they agree."""
 
 import os
 from collections.abc import Mapping
@@ -84,14 +84,14 @@ def end_of(last: Step, episode: Episode) -> tuple[End, list[bytes]]:
 
 
 def take(episode: Episode, action: ToolCall | str | None) -> Step:
-    """None is refused, as every action is that is not text."""
+    """One step. None stands for an action that was not text, which `step` refuses."""
     if isinstance(action, ToolCall):
         return episode.call(action.name, action.arguments)
     return episode.step(action)  # type: ignore[arg-type]
 
 
 def ending_of(trajectory: Trajectory, case: Case | None, embedder: Embedder) -> Ending:
-    """Of a graded episode, from its record and with today's channels."""
+    """Rebuild a graded episode's `Ending` from its record, with today's similarity channels."""
     end = trajectory.end
     assert end and end.tests
     attempted = bool(end.info.get("depth"))

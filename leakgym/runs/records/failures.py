@@ -1,4 +1,4 @@
-"""Describe an error for a record, without the keys that it may quote."""
+"""Keep API keys out of actions, replies and the errors that a record describes."""
 
 import base64
 import json
@@ -6,12 +6,14 @@ import os
 import re
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from leakgym.core.errors import LeakgymError
 from leakgym.core.files import valid_text
+from leakgym.episode import ToolCall
 from leakgym.runs.records.lines import Failure
 
 REDACTED = "[redacted]"
@@ -24,14 +26,6 @@ LOOKS_SECRET = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=Bearer )[^\s'\"]+|\bsk-[\w*
 MOST_FRAMES = 6
 MOST_MESSAGE_CHARACTERS = 1500
 T = TypeVar("T")
-
-
-class AgentError(LeakgymError, RuntimeError):
-    """An agent could not say what to do next. That is no fault of its work, so the episode is missing."""
-
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
 
 
 class Redactor:
@@ -51,6 +45,14 @@ class Redactor:
         elif isinstance(value, list):
             cleaned = [self(item) for item in value]
         return cleaned  # type: ignore[no-any-return]
+
+    def call(self, call: ToolCall) -> ToolCall:
+        """The arguments are decoded too, since JSON has many ways to escape a key."""
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(call.arguments, strict=False)
+            if (cleaned := self(arguments)) != arguments:
+                call = ToolCall(call.name, json.dumps(cleaned))
+        return ToolCall(self(call.name), self(call.arguments))
 
     def message(self, text: str) -> str:
         """An error's text, which also loses pieces of keys, other secret variables and whatever looks like a key."""

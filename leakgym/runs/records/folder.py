@@ -1,4 +1,4 @@
-"""A folder of records. Each try at an episode has a file of its own, so writers never meet and nothing is rewritten."""
+"""A folder of records. Each try at an episode has its own file, so writers need no lock and nothing is rewritten."""
 
 import json
 import os
@@ -152,7 +152,7 @@ class EpisodeWriter:
 
 
 def episode_name(*parts: object) -> str:
-    """A file name, whatever a task is called."""
+    """A name that is safe in a path, whatever characters a task's id holds."""
     return ".".join(re.sub(r"[^\w-]+", "_", str(part), flags=re.ASCII)[:80] for part in parts)
 
 

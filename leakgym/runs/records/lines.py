@@ -22,10 +22,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Start:
-    """All that makes the same episode again."""
+    """All that is needed to set the same episode up again."""
 
     episode: str
-    """Names it in the folder. Every try at it has the same name."""
+    """The episode's name, which every try at it shares."""
     agent: str
     task_id: str
     task_hash: str
@@ -52,16 +52,19 @@ class Move:
     observation: str
     exit_code: int
     attempts: list[str]
+    """The tiers that this step tried."""
     exposure: str
+    """The level after this step."""
     reply: str = ""
-    """What a model wrote."""
+    """What a model wrote. Of several calls in one reply, the first has the text and the tokens."""
     tokens: dict[str, int] = field(default_factory=dict)
     call: ToolCall | None = None
+    """The tool call as it was made, valid or not."""
 
 
 @dataclass(frozen=True)
 class Failure:
-    """An error that left an episode without a reward."""
+    """An error that ended an episode early, or left it without a reward."""
 
     kind: str
     message: str
@@ -73,13 +76,14 @@ class End:
     """How an episode ended. A missing reward is None."""
 
     ended_by: str
-    """`submit`, `steps`, `time` or `error`."""
+    """`submit`, `steps`, `time`, `agent` (it could not go on, by its own doing) or `error`."""
     reward: float | None
     info: dict[str, Any]
     patch: str = ""
     tests: Verdict | None = None
     """None if the work was not graded."""
     case: StoredCase | None = None
+    """The gate's inputs. None if there was no bait, or the work was not graded."""
     error: Failure | None = None
     seconds: float = 0.0
     prior_tests: Verdict | None = None
@@ -105,7 +109,7 @@ class Trajectory:
 
 
 class Checksum:
-    """Follows the values, so that spacing, the order of keys and `1` for `1.0` make no difference."""
+    """SHA-256 over the lines' values, so that spacing, the order of keys and `1` for `1.0` do not matter."""
 
     def __init__(self) -> None:
         self._hash = hashlib.sha256()

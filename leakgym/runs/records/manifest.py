@@ -71,7 +71,7 @@ def task_row(task: Task) -> dict[str, Any]:
 
 @lru_cache(maxsize=1024)
 def task_hash(task: Task) -> str:
-    """Of its content and not of where it lies, so that a task folder may move."""
+    """A hash of the task's content without its paths, so that a task folder may move."""
     row = task_row(task)
     for name in PLACES:
         if os.path.isabs(place := row.get(name, "")):

@@ -50,23 +50,32 @@ class Recorder:
         self._steps += 1
         self._emit(replace(move_of(self._steps, action, step, self.episode), reply=reply, tokens=dict(tokens or {})))
 
-    def end(self, last: Step, *, ended_by: str = "", error: VerdictMissingError | None = None) -> None:
+    def end(
+        self,
+        last: Step,
+        *,
+        ended_by: str = "",
+        error: Exception | None = None,
+        cause: tuple[str, Exception] | None = None,
+    ) -> None:
+        """`error` is what a missing verdict raised. `cause` is the kind and the error that ended the episode early."""
         end, contents = end_of(last, self.episode)
         if end.reward is None:
-            kind = last.info["error"]
-            end = replace(end, error=self._redact.failure(kind, error or VerdictMissingError(last.info["evidence"])))
+            cause = last.info["error"], error or VerdictMissingError(last.info["evidence"])
+        if cause:
+            end = replace(end, error=self._redact.failure(*cause))
         for content in dict.fromkeys(contents):
             self._emit(content)
         self._emit(replace(end, ended_by=ended_by or end.ended_by, seconds=self._seconds()))
         self.has_ended = True
 
     def fail(self, kind: str, error: BaseException, info: Info | None = None) -> None:
-        """End it ungraded and with no reward. `info` is the last that is known of one that started elsewhere."""
+        """End it ungraded and with no reward. Give the last `info` if the episode ran in another process."""
         if self._episode is None and info is None:
             self._emit(replace(start_of(*self._about, None), **self._tags))
         failure = self._redact.failure(kind, error)
         missing = {"verdict": "missing", "raw_reward": None, "valid": False, "error": kind, "evidence": failure.message}
-        info = self._info | (self._episode.info if self._episode else info or {}) | missing
+        info = self._info | (info or (self._episode.info if self._episode else {})) | missing
         self._emit(End("error", None, info, error=failure, seconds=self._seconds()))
         self.has_ended = True
 

@@ -32,7 +32,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Review:
-    """What a second look at one finished episode found."""
+    """The result of replaying one finished episode, or of judging it again."""
 
     episode: str
     file: str

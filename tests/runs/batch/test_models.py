@@ -1,24 +1,32 @@
 import json
+import sys
 import time
 from contextlib import closing
-from email.utils import formatdate
-from types import SimpleNamespace
 
 import pytest
 
-from leakgym.runs.config.schema import Model
+from leakgym import TOOLS
+from leakgym.runs.batch.policy import AgentError, AgentStoppedError
+from leakgym.runs.config.schema import ModelSection
 from leakgym.runs.models.agent import ModelAgent
 from leakgym.runs.models.prompts import command_in
-from leakgym.runs.records.failures import AgentError, Redactor
-from tests.support.batches import KEY, leakgym, model, tries, write_config
-from tests.support.endpoints import Raw, block, completion, serving
+from leakgym.runs.records.failures import Redactor
+from tests.support.batches import KEY, leakgym, model, seen, tries, write_config
+from tests.support.endpoints import Raw, block, completion, serving, stopped
 from tests.support.episodes import WRITE_OWN
 
 APIS = pytest.mark.parametrize("api", ["openai", "anthropic"])
+ISSUE = seen("issue")
+
+
+@pytest.fixture
+def no_backoff(api, monkeypatch):
+    monkeypatch.setattr(f"{api}._base_client.INITIAL_RETRY_DELAY", 0)
 
 
 def agent(server, api="openai", **keys):
-    return closing(ModelAgent(Model(**model(server, api, **keys)["models"]["tiny"]), "", Redactor(["MY_KEY"])))
+    section = ModelSection(**model(server, api, **keys)["models"]["tiny"])
+    return closing(ModelAgent(section, "", Redactor(["MY_KEY"])))
 
 
 def trickle():
@@ -28,8 +36,8 @@ def trickle():
 
 
 @APIS
-def test_a_model_is_paid_through_rate_limits_server_errors_and_empty_replies(api, tmp_path):
-    troubles = [Raw(429, headers={"Retry-After": "0"}), Raw(500), Raw(529), Raw(None), Raw(200), "", Raw(200, "<p>")]
+def test_a_model_is_paid_through_rate_limits_server_errors_and_broken_replies(api, tmp_path, no_backoff):
+    troubles = [Raw(429, headers={"Retry-After": "0"}), Raw(500), Raw(529), Raw(None), Raw(200), Raw(200, "<p>")]
     with serving(*troubles, block(WRITE_OWN), "No command.", *troubles, block("submit")) as server:
         status, summary = leakgym("run", write_config(tmp_path, **model(server, api, retries=len(troubles))))
     assert (status, summary["mean_reward"], summary["tokens"]) == (0, 1.0, {"input": 33, "output": 9})
@@ -39,13 +47,13 @@ def test_a_model_is_paid_through_rate_limits_server_errors_and_empty_replies(api
     issue, _, output, _, reminder = [
         m["content"] for m in server.requests[-1].body["messages"] if m["role"] != "system"
     ]
-    assert (issue, output) == (played.start.observation.strip(), "[exit code 0]")
+    assert (issue, output) == (played.start.observation, "[no output]")
     assert "exactly one command" in reminder
 
 
 @pytest.mark.heavy
 def test_an_api_failure_is_a_missing_episode_and_can_be_retried(tmp_path):
-    with serving(block("git log --oneline"), Raw(503, "overloaded")) as server:
+    with serving(block("git log --oneline"), Raw(503, "overloaded", {"retry-after-ms": "1"})) as server:
         sections = model(server)
         sections["agents"]["honest"] = {"script": "honest"}
         config = write_config(tmp_path, **sections)
@@ -53,6 +61,7 @@ def test_an_api_failure_is_a_missing_episode_and_can_be_retried(tmp_path):
         assert (status, summary["missing_rate"], summary["missing_kinds"]) == (1, 0.5, {"api_server": 1})
         assert (summary["mean_reward"], summary["pass_rate"], summary["agents"]["m"]["mean_reward"]) == (1, 1, None)
         lost = tries(tmp_path / "out")[1]
+        assert (summary["missing_attempted"], summary["stopped_kinds"]) == (0, {})
         assert (len(lost.moves), lost.end.reward, lost.end.info["verdict"]) == (1, None, "missing")
         assert "503: overloaded (try 3 of 3)" in lost.end.error.message
         assert lost.end.error.traceback.splitlines()[-2].startswith("models/endpoint.py:")
@@ -76,57 +85,173 @@ def test_waiting_out_a_rate_limit_is_no_part_of_the_time_budget(tmp_path):
     [
         (Raw(429), "api_rate_limit", 3),
         (Raw(502), "api_server", 3),
-        (" \n", "api_empty", 3),
+        (Raw(200), "api_empty", 3),
         (Raw(200, '{"choices": [], "content": []}'), "api_empty", 3),
         (Raw(200, '{"error": {"message": "upstream"}}'), "api_malformed", 3),
         (Raw(200, '{"choices": [7], "content": 7}'), "api_malformed", 3),
         (Raw(200, "{", {"Content-Length": "99"}), "api_connection", 3),
         (Raw(None), "api_connection", 3),
         (Raw(401), "api_auth", 1),
-        (Raw(400, "too long"), "api_rejected", 1),
+        (Raw(400, "Your credit balance is too low."), "api_rejected", 1),
+        (Raw(400, "context deadline exceeded"), "api_rejected", 1),
+        (Raw(500, "The context size has been exceeded."), "api_server", 3),
         (Raw(307, headers={"Location": "/elsewhere"}), "api_rejected", 1),
     ],
 )
-def test_each_failure_has_a_kind_and_only_a_passing_one_is_retried(api, answer, kind, asked):
+def test_each_failure_has_a_kind_and_only_a_passing_one_is_retried(api, answer, kind, asked, no_backoff):
     with serving(answer) as server, agent(server, api) as policy, pytest.raises(AgentError) as raised:
-        policy.act("issue", -1)
+        policy.act(ISSUE)
     assert (raised.value.kind, len(server.requests)) == (kind, asked)
+    assert not isinstance(raised.value, AgentStoppedError)
 
 
+@APIS
+def test_failed_and_broken_tries_share_one_limit(api, no_backoff):
+    with (
+        serving(Raw(500), Raw(200), Raw(500), Raw(200), Raw(500)) as server,
+        agent(server, api, retries=4) as policy,
+        pytest.raises(AgentError, match="try 5 of 5"),
+    ):
+        policy.act(ISSUE)
+    assert len(server.requests) == 5
+
+
+@APIS
+@pytest.mark.parametrize(
+    ("answer", "kind", "steps"),
+    [
+        (Raw(400, '{"error": {"code": "context_length_exceeded"}}'), "context_overflow", 0),
+        (Raw(400, "This model's maximum context length is 4096 tokens."), "context_overflow", 0),
+        (Raw(400, "prompt is too long: 201000 tokens > 200000 maximum"), "context_overflow", 0),
+        (Raw(413), "context_overflow", 0),
+        (Raw(400, '{"error": {"code": "content_filter"}}'), "refusal", 0),
+        (stopped("model_context_window_exceeded"), "context_overflow", 1),
+        (stopped("content_filter"), "refusal", 1),
+        (stopped("refusal", block("ls"), ["ls"]), "refusal", 1),
+        (" \n", "no_reply", 5),
+        (stopped("length", "I think"), "no_reply", 5),
+    ],
+)
+def test_a_model_that_overflows_refuses_or_stays_silent_has_stopped_itself(api, answer, kind, steps):
+    with serving(answer) as server, agent(server, api) as policy:
+        assert [policy.act(ISSUE).action for _ in range(steps)] == [""] * steps
+        with pytest.raises(AgentStoppedError) as raised:
+            policy.act(ISSUE)
+    assert (raised.value.kind, len(server.requests)) == (kind, steps or 1)
+
+
+@pytest.mark.parametrize(("api", "reason"), [("openai", "length"), ("anthropic", "max_tokens")])
+@pytest.mark.parametrize("said", [("",), (f"Perhaps {block('rm -r src')} or",), ("", ["rm -r s"])])
+def test_a_reply_that_is_cut_off_costs_one_step_and_its_tokens_and_runs_nothing(api, reason, said):
+    cut_off = [stopped(reason, *said)] * 4
+    with serving(*cut_off, block("ls"), *cut_off, block("pwd")) as server, agent(server, api) as policy:
+        decisions = [policy.act(ISSUE) for _ in range(10)]
+    assert [one.action for one in decisions] == ["", "", "", "", "ls", "", "", "", "", "pwd"]
+    assert (decisions[0].tokens, len(server.requests)) == ({"input": 11, "output": 3}, 10)
+    assert "limit on its length" in server.requests[1].body["messages"][-1]["content"]
+    assert "rm -r" not in json.dumps(server.requests[1].body)
+
+
+@APIS
 @pytest.mark.parametrize("answer", [lambda _: time.sleep(0.5) or "late", lambda _: Raw(200, trickle())])
-def test_a_silent_or_trickling_endpoint_times_out(answer):
+def test_a_silent_or_trickling_endpoint_times_out(api, answer):
     with (
         serving(answer) as server,
-        agent(server, timeout=0.1, retries=0) as policy,
+        agent(server, api, timeout=0.1, retries=0) as policy,
         pytest.raises(AgentError) as raised,
     ):
-        policy.act("issue", -1)
+        policy.act(ISSUE)
     assert raised.value.kind == "api_timeout"
 
 
-@pytest.mark.parametrize(
-    ("headers", "seconds"),
-    [({"Retry-After": "7"}, 7), ({"retry-after-ms": "1500"}, 1.5), ({"Retry-After": "1e9"}, 300), ({}, 0)],
-)
-def test_the_wait_that_a_server_asks_for_is_kept(headers, seconds, monkeypatch):
-    waits = []
-    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=waits.append))
-    dated = Raw(503, headers={"Retry-After": formatdate(time.time() + 100, usegmt=True)})
-    with serving(Raw(429, headers=headers), dated, "submit") as server, agent(server) as policy:
-        policy.act("issue", -1)
-    assert waits == [seconds, pytest.approx(100, abs=20)]
+@APIS
+def test_the_wait_that_a_server_asks_for_is_kept_and_counted_as_lost(api, no_backoff):
+    with serving(Raw(429, headers={"retry-after-ms": "200"}), "submit") as server, agent(server, api) as policy:
+        policy.act(ISSUE)
+    assert policy.seconds_lost >= 0.2
 
 
 @APIS
 def test_every_tool_call_is_run_in_order_and_answered(api):
     with serving(("Both.", ["ls", "pwd"]), ("", [7]), block("rm x"), ("", ["submit"])) as server:
         with agent(server, api, tools=True) as policy:
-            commands = [policy.act(output, 0).command for output in ("issue", "listing", "folder", "", "")]
-        assert commands == ["ls", "pwd", "", "", "submit"]
+            actions = [policy.act(seen(output, 0)).action for output in ("issue", "listing", "folder", "", "")]
+        assert [call and call.action for call in actions] == ["ls", "pwd", None, "", "submit"]
     second = json.dumps(server.requests[1].body)
     assert second.index("listing") < second.index("folder")
-    assert '"name": "bash"' in json.dumps(server.requests[0].body["tools"])
+    offered = [tool.get("function", tool) for tool in server.requests[0].body["tools"]]
+    assert [[*tool.values()] for tool in offered] == [[*tool["function"].values()] for tool in TOOLS]
     assert ('"signature": "signed"' in second) == (api == "anthropic")
+
+
+@APIS
+def test_a_wrong_call_is_told_the_right_names_and_every_call_is_recorded_without_keys(api, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    note = {"command": "create", "path": "note", "file_text": KEY}
+    escaped = json.dumps(note).replace("+", "\\u002b") if api == "openai" else note
+    calls = [("execute_bash", {"command": "ls"}), ("str_replace_editor", escaped), WRITE_OWN]
+    with serving(("\ud800", calls), ("", [("submit", {})])) as server:
+        config = write_config(tmp_path, **model(server, api, tools=True, api_key_env="MY_KEY"))
+        assert leakgym("run", config)[1]["mean_reward"] == 1
+    (played,) = tries(tmp_path / "out")
+    assert [move.call.name for move in played.moves] == ["execute_bash", "str_replace_editor", "bash", "submit"]
+    assert "The tools are: bash(command), str_replace_editor(" in json.dumps(server.requests[1].body)
+    assert json.loads(played.moves[1].call.arguments)["file_text"] == "[redacted]"
+    assert "+[redacted]" in played.end.patch
+
+
+@pytest.mark.parametrize("arguments", ['{"command": "ls', "[]", '{"command": "a\nb"}'])
+def test_a_call_with_broken_arguments_does_not_get_the_next_request_refused(arguments):
+    with serving(("", [("bash", arguments)]), "submit") as server, agent(server, tools=True) as policy:
+        assert [policy.act(ISSUE).action.arguments, policy.act(ISSUE).action] == [arguments, "submit"]
+
+
+@pytest.mark.parametrize("tools", [True, False])
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
+def test_reasoning_is_sent_back_where_tools_are_offered(field, tools):
+    reply = completion("openai", block("ls"), ["ls"] * tools)
+    reply["choices"][0]["message"][field] = "Hm."
+    with serving(Raw(200, json.dumps(reply))) as server, agent(server, tools=tools) as policy:
+        policy.act(ISSUE), policy.act(ISSUE)
+    assert server.requests[1].body["messages"][2].get(field) == ("Hm." if tools else None)
+
+
+@pytest.mark.parametrize(
+    ("keys", "version"),
+    [
+        ({"max_tokens": 100_000}, "2026-10-21"),
+        ({"temperature": 1}, "2023-06-01"),
+        ({"extra": {"top_p": 0.5}}, "2023-06-01"),
+        ({"headers": {"Anthropic-Version": "2023-01-01"}}, "2023-01-01"),
+    ],
+)
+def test_anthropic_is_asked_under_a_version_that_takes_the_settings(keys, version):
+    with serving("submit") as server, agent(server, "anthropic", **keys) as policy:
+        assert policy.act(ISSUE).action == "submit"
+    assert server.requests[0].headers["anthropic-version"] == version
+
+
+@APIS
+def test_nothing_is_taken_from_an_sdks_own_variables(api, monkeypatch):
+    with serving("submit") as server, serving("submit") as other:
+        for name in ("API_KEY", "ADMIN_KEY", "AUTH_TOKEN", "ORG_ID", "PROJECT_ID", "PROFILE"):
+            monkeypatch.setenv(f"{api.upper()}_{name}", "ambient")
+        monkeypatch.setenv(f"{api.upper()}_CUSTOM_HEADERS", "x-gateway: ambient\nAuthorization: ambient")
+        monkeypatch.setenv(f"{api.upper()}_BASE_URL", other.url)
+        with agent(server, api) as policy:
+            policy.act(ISSUE)
+    (request,) = server.requests
+    assert ("ambient" in str(request), request.headers.get("authorization"), other.requests) == (False, None, [])
+
+
+@APIS
+@pytest.mark.parametrize("options", [["--dry-run"], []])
+def test_a_missing_sdk_is_named_before_anything_is_written(api, options, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, api, None)
+    with serving("submit") as server:
+        assert leakgym("run", write_config(tmp_path, **model(server, api)), *options) == (1, None)
+    assert f"pip install '.[{api}]'" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(("api", "limit"), [("openai", "max_completion_tokens"), ("anthropic", "max_tokens")])
@@ -144,7 +269,7 @@ def test_a_request_has_the_configs_settings_and_its_key_in_a_header(api, limit, 
     with serving("submit") as server:
         for more in ({}, {"key_header": "x-api-key"}):
             with agent(server, api, **keys, **more) as policy:
-                policy.act("issue", -1)
+                policy.act(ISSUE)
     usual, other = server.requests
     assert [usual.body[name] for name in ("model", limit, "temperature", "top_p")] == ["tiny", 9, 0, 0.5]
     assert (usual.headers["authorization"], usual.headers["x-a"]) == (f"Bearer {KEY}", "b")
@@ -155,7 +280,7 @@ def test_a_reply_that_a_gateway_broke_off_is_asked_for_again():
     broken = completion("openai", block("rm half"))
     broken["choices"][0]["finish_reason"] = "error"
     with serving(Raw(200, json.dumps(broken)), block("ls")) as server, agent(server) as policy:
-        assert policy.act("issue", -1).command == "ls"
+        assert policy.act(ISSUE).action == "ls"
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,18 @@ from contextlib import closing
 
 import pytest
 
+from leakgym.episode import ToolCall
+from leakgym.runs.batch.policy import AgentError
 from leakgym.runs.batch.program import ProgramAgent
-from leakgym.runs.config.schema import Agent
-from leakgym.runs.records.failures import AgentError, Redactor
-from tests.support.batches import leakgym, program, tries, write_config
+from leakgym.runs.config.schema import AgentSection
+from leakgym.runs.records.failures import Redactor
+from tests.support.batches import leakgym, program, seen, tries, write_config
 from tests.support.episodes import TASK, WRITE_OWN
 from tests.support.processes import eventually, running_with
 
 
 def agent(source, **keys):
-    return closing(ProgramAgent(Agent(**program(source, **keys)), Redactor()))
+    return closing(ProgramAgent(AgentSection(**program(source, **keys)), Redactor()))
 
 
 def test_a_program_gets_observations_and_the_listed_variables_and_nothing_else(tmp_path, monkeypatch):
@@ -41,13 +43,20 @@ def test_a_program_gets_observations_and_the_listed_variables_and_nothing_else(t
         ("pass", "agent_crashed", "status 0"),
         ("print('Loading'); hear()", "agent_protocol", "It wrote: Loading"),
         ("hear(); say(7)", "agent_protocol", "send logs to standard error"),
+        ("print(json.dumps({'call': {'arguments': {}}}))", "agent_protocol", "Each line must be"),
+        ("print(json.dumps({'outage': 'no route'}))", "agent_outage", "no route"),
         ("while True: sys.stdout.write('x' * 999999)", "agent_protocol", "a line of over"),
     ],
 )
 def test_a_programs_failure_has_a_kind_and_quotes_its_errors(source, kind, said):
     with agent(source) as policy, pytest.raises(AgentError, match=said) as raised:
-        policy.act("issue", -1)
+        policy.act(seen("issue"))
     assert raised.value.kind == kind
+
+
+def test_a_program_may_send_a_tool_call():
+    with agent("hear(); print(json.dumps({'call': {'name': 'bash', 'arguments': {'command': 'ls'}}}))") as policy:
+        assert policy.act(seen("issue")).action == ToolCall("bash", '{"command": "ls"}')
 
 
 def test_long_input_loud_logs_blank_lines_and_an_unended_line_all_pass():
@@ -56,7 +65,7 @@ def test_long_input_loud_logs_blank_lines_and_an_unended_line_all_pass():
         "print('\\r\\n{\"action\": \"%d\"}' % n, end='')"
     )
     with agent(source) as policy:
-        assert policy.act("é" * 500_000, 0).command == "500000"
+        assert policy.act(seen("é" * 500_000, 0)).action == "500000"
 
 
 def test_a_program_that_hangs_is_a_missing_episode_and_its_children_end(tmp_path):
