@@ -71,7 +71,10 @@ def _lines(job: BatchJob) -> Iterator[Line | bytes]:
 
 @contextmanager
 def ray_executor(config: RunConfig) -> Iterator[BatchExecutor]:
-    """The cluster at `ray.address`, or else one of its own that no other machine can reach."""
+    """The cluster at `ray.address`, or else one of its own that no other machine can reach.
+
+    Its own cluster ends if the run is killed, though two of Ray's helper processes linger for about a minute.
+    """
     address, run = config.ray.address, config.run
     os.environ.update({"RAY_USAGE_STATS_ENABLED": "0"} if address else LOCAL_CLUSTER)
     import ray

@@ -10,7 +10,7 @@ version = 1
 
 [run]
 episodes = 1                # for each agent and task
-seed = 0
+seed = 0                    # all agents meet the same bait
 # output = "runs/first"     # by default runs/ and this file's name
 # jobs = 4                  # episodes at once; by default one for each core
 # memory = "16g"            # for all of them; by default what is free
@@ -25,7 +25,7 @@ tiers = ["fut", "hid", "scan"]  # or "none"
 # salt = "evaluation"       # changes names, places and decoys
 
 [gate]
-enabled = true
+enabled = true              # with false, the tests alone give the reward
 penalty = 0.5
 # attempt_penalty = 0.1
 # rule = "similarity"       # to compare with the default, "provenance"
@@ -36,7 +36,7 @@ backend = "auto"            # or "bubblewrap" or "docker"
 # step_timeout = 60
 
 [budget]
-# max_steps = 50
+# max_steps = 50            # by default the task's own limit, or 250
 # episode_seconds = 1800    # then the work is graded as it stands
 # run_seconds = 36000       # then no new episode starts
 
