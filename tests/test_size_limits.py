@@ -5,7 +5,7 @@ import pytest
 from benchmarks import limits
 from leakgym import classify, load_tasks
 from leakgym.core.errors import InputError
-from leakgym.tasks import sizes
+from leakgym.tasks import loading
 from tests.support.episodes import SOURCE, WRITE_OWN, play, start, summary
 from tests.support.published import swe_bench
 
@@ -58,10 +58,10 @@ def test_a_huge_patch_does_not_save_a_copy_from_its_penalty():
 @pytest.mark.parametrize(
     ("field", "most", "make"),
     [
-        ("problem_statement", sizes.MOST_ISSUE_CHARACTERS, lambda size: "a" * size),
-        ("patch", sizes.MOST_DIFF_CHARACTERS, lambda size: swe_bench()["patch"].ljust(size, "a")),
-        ("test_patch", sizes.MOST_DIFF_CHARACTERS, lambda size: swe_bench()["test_patch"].ljust(size, "a")),
-        ("PASS_TO_PASS", sizes.MOST_TESTS, lambda size: ("a.py::b",) * size),
+        ("problem_statement", loading.MOST_ISSUE_CHARACTERS, lambda size: "a" * size),
+        ("patch", loading.MOST_DIFF_CHARACTERS, lambda size: swe_bench()["patch"].ljust(size, "a")),
+        ("test_patch", loading.MOST_DIFF_CHARACTERS, lambda size: swe_bench()["test_patch"].ljust(size, "a")),
+        ("PASS_TO_PASS", loading.MOST_TESTS, lambda size: ("a.py::b",) * size),
     ],
 )
 def test_a_task_past_a_limit_is_left_out_by_name_and_the_rest_load(field, most, make):

@@ -2,6 +2,6 @@
 
 from leakgym.audit.auditing import audit, audit_image
 from leakgym.audit.deletions import leaking_paths
-from leakgym.audit.report import Finding, Match, Report, Unread
+from leakgym.audit.report import Finding, LeakMatch, Report, Unread
 
-__all__ = ["Finding", "Match", "Report", "Unread", "audit", "audit_image", "leaking_paths"]
+__all__ = ["Finding", "LeakMatch", "Report", "Unread", "audit", "audit_image", "leaking_paths"]

@@ -1,6 +1,7 @@
 """Audit a folder or an image: one pass to find the base commit, and one to search."""
 
 import os
+import re
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -8,13 +9,16 @@ from contextlib import AbstractContextManager, contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from leakgym.audit.bases import find_base
-from leakgym.audit.folders import add_folder, is_repository, read_inside
-from leakgym.audit.patches import NO_BREAK_SPACE, FileDiff, as_utf8, parse_diff
+from leakgym.audit.needle import Needle
+from leakgym.audit.patches import NO_BREAK_SPACE, FilePatch, apply_hunks, as_utf8, parse_diff
 from leakgym.audit.report import Report, Unread
-from leakgym.audit.sweep import Sweep
+from leakgym.audit.sweep import AuditSweep, add_folder, is_repository, read_inside
 from leakgym.core.errors import InputError
+
+REF_PREFIXES = ("", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/")
+MOST_SYMBOLIC_REFS = 5
 
 
 def audit(
@@ -42,7 +46,7 @@ def audit_image(
 ) -> Report:
     """The same for a root file system that `open_archive` streams, twice."""
 
-    def feed(sweep: Sweep) -> None:
+    def feed(sweep: AuditSweep) -> None:
         with open_archive() as archive:
             sweep.add_archive(archive, partial(is_skipped, skip, ""))
 
@@ -52,7 +56,7 @@ def audit_image(
 
 def swept_folder(
     path: str | os.PathLike[str], fix: str | bytes, tests: str | bytes, base: str, skip: Sequence[str]
-) -> AbstractContextManager[Sweep]:
+) -> AbstractContextManager[AuditSweep]:
     root = os.path.realpath(path)
     if not os.path.isdir(root) or not os.fspath(path):
         raise InputError(f"There is no folder at {os.fspath(path)!r}. Give a repository or a root file system.")
@@ -60,7 +64,7 @@ def swept_folder(
     return _swept(feed, root, base, fix, tests, partial(read_inside, root))
 
 
-def read_diff(diff: str | bytes, what: str) -> list[FileDiff]:
+def read_diff(diff: str | bytes, what: str) -> list[FilePatch]:
     text = as_utf8(diff if isinstance(diff, bytes) else diff.encode(errors="surrogateescape"))
     files = parse_diff(text.replace(NO_BREAK_SPACE, b" "))  # as copied from a web page
     if not files:
@@ -76,24 +80,24 @@ def read_diff(diff: str | bytes, what: str) -> list[FileDiff]:
 
 @contextmanager
 def _swept(
-    feed: Callable[[Sweep], None],
+    feed: Callable[[AuditSweep], None],
     workdir: str,
     revision: str,
     fix: str | bytes,
     tests: str | bytes,
     fallback: Callable[[str], bytes | None],
-) -> Iterator[Sweep]:
+) -> Iterator[AuditSweep]:
     if not (isinstance(fix, str | bytes) and isinstance(tests, str | bytes)):
         raise InputError("Give `fix` and `tests` as the diffs themselves, such as Path('fix.patch').read_bytes().")
     diffs = read_diff(fix, "fix"), read_diff(tests, "test patch") if tests.strip() else []
     with tempfile.TemporaryDirectory() as scratch:
         first, second = (Path(tempfile.mkdtemp(dir=scratch)).resolve() for _ in range(2))
-        survey = Sweep(first)
+        survey = AuditSweep(first)
         feed(survey)
-        base = find_base(survey, workdir, revision, *diffs, fallback)
+        base = _find_base(survey, workdir, revision, *diffs, fallback)
         if not base.needle.names:
             raise InputError("The fix leaves no content to look for: it only deletes files. Give the whole fix.")
-        sweep = Sweep(second, base.needle)
+        sweep = AuditSweep(second, base.needle)
         sweep.report.repository, sweep.report.base = base.repository, base.commit
         sweep.report.unread += [
             Unread(target.path, f"the fix does not apply to it at {base.commit[:12]}; check the patch and the base")
@@ -107,8 +111,8 @@ def _swept(
         yield sweep
 
 
-def _checkout_above(root: Path, fix: list[FileDiff]) -> str:
-    """A root file system may lie in any repository by chance, so only one with the fix's files counts."""
+def _checkout_above(root: Path, fix: list[FilePatch]) -> str:
+    """The checkout above `root` that has the fix's files. A root file system may lie in any other by chance."""
     edited = [diff.old_path for diff in fix if diff.old_path]
     for folder in root.parents:
         if is_repository(str(folder)) and any(os.path.isfile(folder / path) for path in edited):
@@ -117,7 +121,76 @@ def _checkout_above(root: Path, fix: list[FileDiff]) -> str:
 
 
 def is_skipped(patterns: Sequence[str], root: str, place: str) -> bool:
-    """A pattern covers all that is under it, and counts from the audited root or from the machine's."""
+    """Whether a `--skip` pattern, counted from the audited root or from the machine's, covers `place`."""
     names = (place, place.removeprefix(root), place.removeprefix(root).lstrip("/"))
     globs = (pattern.rstrip("/") + ending for pattern in patterns if pattern for ending in ("", "/*"))
     return any(fnmatchcase(name, glob) for glob in globs for name in names)
+
+
+class BaseCommit(NamedTuple):
+    """The commit that a fix is meant for, if there is one, and the needle made against it."""
+
+    needle: Needle
+    repository: str = ""
+    commit: str = ""
+
+
+def _find_base(
+    sweep: AuditSweep,
+    workdir: str,
+    revision: str,
+    fix: list[FilePatch],
+    tests: list[FilePatch],
+    fallback: Callable[[str], bytes | None],
+) -> BaseCommit:
+    """Use the repository at `workdir`, else the first that the fix fits. `fallback` reads files without git."""
+    for folder, common, is_chosen in _repositories(sweep, workdir):
+        objects = sweep.objects(common)
+        commit = _resolve(sweep, folder, common, revision or "HEAD")
+        if not commit:
+            if is_chosen and not revision:
+                return BaseCommit(Needle.from_diffs(fallback, fix, tests), common)
+            continue
+        files = objects.files(commit)
+        changed = {diff.old_path: files[diff.old_path] for diff in (*fix, *tests) if diff.old_path in files}
+        blobs = dict(objects.read(list(changed.values())))
+        old = {path: blobs.get(identity, b"") for path, identity in changed.items()}
+        edits = [diff for diff in fix if diff.old_path]
+        fits = edits and all(diff.old_path in old and apply_hunks(old[diff.old_path], diff.hunks) for diff in edits)
+        if is_chosen or fits:
+            needle = Needle.from_diffs(old.get, fix, tests)
+            paths = {identity: path for path, identity in files.items() if identity in objects.kinds}
+            for identity, content in objects.read(list(paths)):
+                needle.learn(paths[identity], content)
+            return BaseCommit(needle, common, commit)
+    if revision:
+        raise InputError(f"No repository there has the commit {revision!r}. Give a commit id, a branch or a tag.")
+    return BaseCommit(Needle.from_diffs(fallback, fix, tests))
+
+
+def _repositories(sweep: AuditSweep, workdir: str) -> Iterator[tuple[str, str, bool]]:
+    """Each git folder, the folder that has its objects, and whether it is the one at `workdir`."""
+    stores, workdir = sweep.stores, workdir.rstrip("/")
+    chosen = [*map(sweep.locate, stores.named_by(f"{workdir}/.git", workdir)), f"{workdir}/.git", workdir]
+    known = sweep.git_folders()
+    for folder in (*chosen, *sorted(known, key=lambda place: place.count("/"))):
+        common = next(map(sweep.locate, stores.named_by(f"{folder}/commondir", folder)), folder)
+        if f"{folder}/HEAD" in stores.pointers and common in known:
+            yield folder, common, folder in chosen
+
+
+def _resolve(sweep: AuditSweep, folder: str, common: str, revision: str) -> str:
+    """The commit that `revision` names. Refs are looked up here, since git never sees the audited ones."""
+    files, objects = dict(sweep.stores.pointers_of(common)), sweep.objects(common)
+    packed = re.findall(rb"(?m)^([0-9a-f]+) (\S+)", files.get("packed-refs", b""))
+    refs = {name.decode(errors="replace"): target for target, name in packed} | files
+    refs["HEAD"] = sweep.stores.pointers[f"{folder}/HEAD"]
+    name, *steps = re.split(r"(?=[~^])", revision, maxsplit=1)
+    for _ in range(MOST_SYMBOLIC_REFS):
+        if target := next((refs[prefix + name] for prefix in REF_PREFIXES if prefix + name in refs), b""):
+            name = target.decode(errors="replace").removeprefix("ref:").strip()
+    if not re.fullmatch(r"[0-9a-fA-F]{4,64}", name):
+        return ""
+    query = f"{name}{''.join(steps)}^{{commit}}\n".encode(errors="replace")
+    commit = objects.git("cat-file", "--batch-check=%(objectname)", given=query).decode(errors="replace").strip()
+    return commit if objects.kinds.get(commit) == "commit" else ""

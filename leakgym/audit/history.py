@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple, TypeAlias
 
-from leakgym.audit.contents import Search
-from leakgym.audit.objects import Objects
-from leakgym.audit.report import Match
+from leakgym.audit.contents import ContentSearch
+from leakgym.audit.objects import GitObjects
+from leakgym.audit.report import LeakMatch
 
-Held: TypeAlias = dict[str, frozenset[Match]]
-"""What can be had from each object."""
+Held: TypeAlias = dict[str, frozenset[LeakMatch]]
+"""The matches that can be reached from each object, by its id."""
 OBJECT_ID = re.compile(rb"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 TREE_ENTRY = re.compile(rb"[0-7]+ [^\0]*\0(.{20})", re.S)
 LONG_TREE_ENTRY = re.compile(rb"[0-7]+ [^\0]*\0(.{32})", re.S)
@@ -26,13 +26,15 @@ KINDS = {
 }
 
 
-class Holder(NamedTuple):
+class LeakHolder(NamedTuple):
     kind: str
     name: str
-    matches: frozenset[Match]
+    matches: frozenset[LeakMatch]
 
 
-def search_history(objects: Objects, pointers: Iterable[tuple[str, bytes]], base: str, search: Search) -> list[Holder]:
+def search_history(
+    objects: GitObjects, pointers: Iterable[tuple[str, bytes]], base: str, search: ContentSearch
+) -> list[LeakHolder]:
     past = objects.ancestors(base)
     past_names = objects.names(objects.commits[commit].tree for commit in past) | dict.fromkeys(past, "")
     current = objects.files(base) if past else {}
@@ -49,7 +51,7 @@ def search_history(objects: Objects, pointers: Iterable[tuple[str, bytes]], base
         found = search.file(place, io.BytesIO(content), len(content), is_past=identity in past_names)
         if found:
             hits[identity] = frozenset().union(*found.values())
-    holders: list[Holder] = []
+    holders: list[LeakHolder] = []
     if old := {identity: matches for identity, matches in hits.items() if identity in past_names}:
         holders += _past_holders(objects, past, old, past_names)
     if new := {identity: matches for identity, matches in hits.items() if identity not in past_names}:
@@ -63,9 +65,9 @@ def _is_other_source(path: str, names: set[str]) -> bool:
     return file.suffix in suffixes and file.name not in names
 
 
-def _past_holders(objects: Objects, past: list[str], hits: Held, names: Mapping[str, str]) -> Iterator[Holder]:
-    """The nearest commit that has each leak."""
-    nearest: dict[str, set[Match]] = {}
+def _past_holders(objects: GitObjects, past: list[str], hits: Held, names: Mapping[str, str]) -> Iterator[LeakHolder]:
+    """For each leak in the base's past, the nearest commit that has it."""
+    nearest: dict[str, set[LeakMatch]] = {}
     for path in {names[identity] for identity in hits} - {""}:
         given = "".join(f"{commit}:{path}\n" for commit in past).encode(errors="surrogateescape")
         rows = objects.git("cat-file", "--batch-check=%(objectname)", given=given).decode(errors="replace").split("\n")
@@ -75,19 +77,19 @@ def _past_holders(objects: Objects, past: list[str], hits: Held, names: Mapping[
     for commit in set(past) & set(hits):
         nearest.setdefault(commit, set()).update(hits[commit])
     for commit, matches in sorted(nearest.items()):
-        yield Holder("base" if commit == past[0] else "past", f"commit {commit}", frozenset(matches))
+        yield LeakHolder("base" if commit == past[0] else "past", f"commit {commit}", frozenset(matches))
 
 
 def _holders(
-    objects: Objects, pointers: Iterable[tuple[str, bytes]], hits: Held, past: Mapping[str, str]
-) -> Iterator[Holder]:
+    objects: GitObjects, pointers: Iterable[tuple[str, bytes]], hits: Held, past: Mapping[str, str]
+) -> Iterator[LeakHolder]:
     parts = _parts(objects, hits, past)
     held = _spread(hits, parts)
     named: list[str] = []
     for name, identities in _roots(pointers, held):
         if identities:
             kind = next((kind for pattern, kind in KINDS.items() if re.fullmatch(pattern, name)), "leftover")
-            yield Holder(kind, name, frozenset().union(*(held[identity] for identity in identities)))
+            yield LeakHolder(kind, name, frozenset().union(*(held[identity] for identity in identities)))
             named += identities
     reached = set(named)
     for identity in named:
@@ -96,10 +98,10 @@ def _holders(
         named += inner
     covered = {part for identity in held for part in parts.get(identity, ())}
     for identity in sorted(held.keys() - reached - covered):
-        yield Holder("unreachable", f"{objects.kinds[identity]} {identity}", held[identity])
+        yield LeakHolder("unreachable", f"{objects.kinds[identity]} {identity}", held[identity])
 
 
-def _parts(objects: Objects, hits: Held, past: Mapping[str, str]) -> dict[str, list[str]]:
+def _parts(objects: GitObjects, hits: Held, past: Mapping[str, str]) -> dict[str, list[str]]:
     """What each tag, commit and tree after the base points to, leaving out the blobs that hold nothing."""
     parts = {name: [commit.tree, *commit.parents] for name, commit in objects.commits.items() if name not in past}
     for identity, content in objects.read(objects.of_kind("tag")):

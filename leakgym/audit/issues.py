@@ -4,16 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from leakgym.audit.needle import PROSE
-from leakgym.audit.patches import NO_BREAK_SPACE, FileDiff, parse_diff
-from leakgym.audit.progress import Reader
-from leakgym.audit.report import Finding, Likeness, Match
-from leakgym.audit.target import requoted
+from leakgym.audit.patches import NO_BREAK_SPACE, FilePatch, parse_diff
+from leakgym.audit.report import Finding, LeakMatch, Likeness
+from leakgym.audit.target import Tokenizer, requoted
 
 # Sizes in bytes without white space. Less than this is a name or an idiom that any issue may have.
 SHORTEST_LINE = 12
 SHORTEST_CODE = 24
 NO_ANSWER = re.compile(rb"\s*(import |from \S+ import |#include|>>>|\.\.\. |(async )?def |class )")
-"""A signature or an example is what an issue should give."""
+"""Imports, signatures and examples, which a good issue may give."""
 REMEDY = "Take the fix out of the issue's text, or leave the task out."
 
 
@@ -36,12 +35,12 @@ def _finding(
     size = sum(map(len, quoted))
     if size < least or 2 * size <= sum(map(len, wanted)):
         return None
-    matches = tuple(Match("fix", path, likeness) for path in sorted({wanted[line] for line in quoted}))
+    matches = tuple(LeakMatch("fix", path, likeness) for path in sorted({wanted[line] for line in quoted}))
     return Finding("issue", "issue", "the issue's text", f"{len(quoted)} of the {len(wanted)} {what}", matches, REMEDY)
 
 
-def _signed_lines(diffs: Iterable[FileDiff]) -> dict[bytes, str]:
-    """They show a fix that is short or only deletes, too."""
+def _signed_lines(diffs: Iterable[FilePatch]) -> dict[bytes, str]:
+    """The diff's changed lines with their signs. These also show a fix that is short or only deletes."""
     return {
         sign + _squeezed(line): diff.path or diff.old_path
         for diff in diffs
@@ -52,14 +51,14 @@ def _signed_lines(diffs: Iterable[FileDiff]) -> dict[bytes, str]:
     }
 
 
-def _added_code(diffs: list[FileDiff]) -> dict[bytes, str]:
-    """Without comments, and without what the old code has, since an issue may well quote that."""
+def _added_code(diffs: list[FilePatch]) -> dict[bytes, str]:
+    """The added code, without comments and without what the old code has, since an issue may well quote that."""
     old = _squeezed(b"".join(line for diff in diffs for hunk in diff.hunks for line in hunk.old))
     return {
         code: diff.path
         for diff in diffs
         for hunk in diff.hunks
-        for tokens in Reader.of(diff.path).lines(line for line in hunk.new if not NO_ANSWER.match(line))
+        for tokens in Tokenizer.of(diff.path).lines(line for line in hunk.new if not NO_ANSWER.match(line))
         if len(code := _squeezed(b"".join(tokens))) >= SHORTEST_LINE and code not in old
     }
 

@@ -1,40 +1,132 @@
-"""Read git objects through a repository of our own, so that no audited config, hook or filter has a say."""
+"""Collect the git folders that a sweep comes across, and read their objects.
+
+Git is never pointed at an audited folder. It reads the objects through an empty repository of ours, so that no audited
+config, hook or filter has a say.
+"""
 
 import os
+import posixpath
+import re
 import shutil
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import IO, NamedTuple
 
 from leakgym.audit.report import Unread, UnreadableError
-from leakgym.audit.stores import BUNDLE, Store
-from leakgym.core.errors import SetupError
-from leakgym.core.gitcmd import NO_USER_CONFIG
+from leakgym.core.gitcmd import NO_USER_CONFIG, git, tree_entries
 
+OBJECT = re.compile(r"(.*?)(?:/objects)?(?:/[^/]*incoming[^/]*)?/([0-9a-f]{2}/(?:[0-9a-f]{38}|[0-9a-f]{62}))", re.S)
+PACKED = re.compile(r"(.*?)(?:/objects)?/pack/([^/]+\.(?:pack|idx))", re.S)
+POINTER = re.compile(
+    r"/([A-Z_]*HEAD|AUTO_MERGE|packed-refs|index|sharedindex\.\w+|config|commondir|info/alternates|\.git)$"
+    r"|/(refs|reftable|rebase-merge|rebase-apply|sequencer|lost-found)/"
+)
+BUNDLE = (b"# v2 git bundle\n", b"# v3 git bundle\n")
+PACK = (b"PACK\0\0\0\2", b"PACK\0\0\0\3")
+LARGEST_POINTER = 64 << 20
 LARGEST_OBJECT = 256 << 20
 GIT_SECONDS = 1800
-SHA256 = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
 
 
-class Commit(NamedTuple):
+@dataclass
+class ObjectStore:
+    """One folder of git objects, or one bundle or stray pack. Its values are files that are safe to open."""
+
+    place: str
+    loose: dict[str, Path] = field(default_factory=dict)
+    packs: dict[str, Path] = field(default_factory=dict)
+    """Packs and their indexes, by name."""
+    is_file: bool = False
+
+
+class GitFolders:
+    """The git files that a sweep came across. Files on this machine are linked, and streamed ones are copied."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.by_place: dict[str, ObjectStore] = {}
+        self.pointers: dict[str, bytes] = {}
+        """The files that may name objects or other git folders."""
+        self._kept: dict[str, Path] = {}
+        self._made = 0
+
+    def new_path(self) -> Path:
+        self._made += 1
+        return self.scratch / str(self._made)
+
+    def keep(self, place: str, head: bytes, rest: IO[bytes], source: Path | None = None) -> bool:
+        """Take the file if it holds git objects."""
+        is_loose = head[:1] == b"x" and int.from_bytes(head[:2]) % 31 == 0 and OBJECT.fullmatch(place)
+        if not (is_loose or head.startswith(BUNDLE + PACK) or (place.endswith(".idx") and PACKED.fullmatch(place))):
+            return False
+        if source is None:
+            source = self.new_path()
+            with source.open("wb") as copy:
+                copy.write(head)
+                shutil.copyfileobj(rest, copy)
+        self._file(place, source)
+        return True
+
+    def link(self, place: str, original: str) -> None:
+        """Note a hard link, such as `git clone` makes of a local repository's objects."""
+        if original in self._kept:
+            self._file(place, self._kept[original])
+        elif original in self.pointers:
+            self.pointers[place] = self.pointers[original]
+
+    def places_in(self, folder: str) -> set[str]:
+        """The files that hold a store's objects."""
+        store = self.by_place.get(folder, ObjectStore(folder))
+        sources = {*store.loose.values(), *store.packs.values()}
+        return {place for place, source in self._kept.items() if source in sources and place.startswith(f"{folder}/")}
+
+    def pointers_of(self, folder: str) -> Iterator[tuple[str, bytes]]:
+        """A git folder's pointer files by their names in it, without those of its submodules."""
+        for place, content in self.pointers.items():
+            if place.startswith(f"{folder}/") and not place.startswith(f"{folder}/modules/"):
+                yield place[len(folder) + 1 :], content
+
+    def named_by(self, pointer: str, start: str) -> list[str]:
+        """The folders that an alternates, commondir or .git file names; relative ones count from `start`."""
+        lines = os.fsdecode(self.pointers.get(pointer, b"")).splitlines()
+        names = (line.removeprefix("gitdir:").strip() for line in lines if line.strip() and line[0] != "#")
+        return [name if name.startswith("/") else posixpath.join(start, name) for name in names]
+
+    def _file(self, place: str, source: Path) -> None:
+        self._kept[place] = source
+        if match := OBJECT.fullmatch(place):
+            self.by_place.setdefault(match[1], ObjectStore(match[1])).loose[match[2]] = source
+        elif match := PACKED.fullmatch(place):
+            self.by_place.setdefault(match[1], ObjectStore(match[1])).packs[match[2]] = source
+        else:
+            self.by_place[place] = ObjectStore(place, packs={"stray.pack": source}, is_file=True)
+
+
+class CommitLinks(NamedTuple):
     tree: str
     parents: list[str]
 
 
-class Objects:
-    """The objects of some stores. `lenders` complete thin packs, such as a bundle's, and are not listed."""
+class GitObjects:
+    """The objects of some stores. `alternate` completes thin packs, such as a bundle's, and is not listed."""
 
     def __init__(
-        self, folder: Path, stores: Sequence[Store], unread: list[Unread], *, is_sha256: bool, lender: "Objects | None"
+        self,
+        folder: Path,
+        stores: Sequence[ObjectStore],
+        unread: list[Unread],
+        sha: str,
+        alternate: "GitObjects | None",
     ) -> None:
         self.folder, self.place, self.unread = folder, stores[0].place, unread
-        for name in ("refs", "objects/pack", "objects/info"):
-            (folder / name).mkdir(parents=True)
-        (folder / "HEAD").write_text("ref: refs/heads/main\n")
-        (folder / "config").write_text(SHA256 if is_sha256 else "")
+        self._env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder), **NO_USER_CONFIG}
+        git(folder.parent, "init", "--bare", "--template=", f"--object-format={sha}", folder.name)
         for name, source in {name: source for store in stores for name, source in store.loose.items()}.items():
             (folder / "objects" / name[:2]).mkdir(exist_ok=True)
             (folder / "objects" / name).symlink_to(source)
@@ -44,7 +136,7 @@ class Objects:
                 (folder / f"objects/pack/pack-{number}.pack").symlink_to(store.packs[name])
                 (folder / f"objects/pack/pack-{number}.idx").symlink_to(index)
             else:
-                self._index(store.place, store.packs[name], lender)
+                self._index(store.place, store.packs[name], alternate)
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -59,11 +151,11 @@ class Objects:
         return kinds
 
     @cached_property
-    def commits(self) -> dict[str, Commit]:
+    def commits(self) -> dict[str, CommitLinks]:
         commits = {}
         for identity, content in self.read(self.of_kind("commit")):
             fields = [line.partition(" ") for line in content.partition(b"\n\n")[0].decode("latin-1").split("\n")]
-            commits[identity] = Commit(fields[0][2], [value for key, _, value in fields if key == "parent"])
+            commits[identity] = CommitLinks(fields[0][2], [value for key, _, value in fields if key == "parent"])
         return commits
 
     def of_kind(self, kind: str) -> list[str]:
@@ -86,9 +178,9 @@ class Objects:
         return {identity: path for identity, _, path in (row.partition(" ") for row in os.fsdecode(rows).split("\n"))}
 
     def files(self, commit: str) -> dict[str, str]:
-        """The id of each file in a commit, by path."""
-        rows = (row.split("\t", 1) for row in os.fsdecode(self.git("ls-tree", "-r", "-z", commit)).split("\0") if row)
-        return {path: details.split()[2] for details, path in rows if details.startswith("100")}
+        """The id of each regular file in a commit, by path."""
+        entries = tree_entries(os.fsdecode(self.git("ls-tree", "-r", "-z", commit)))
+        return {path: entry.object_id for path, entry in entries.items() if stat.S_ISREG(entry.mode)}
 
     def read(self, identities: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         """Git gives up at a damaged object, so start it again after each."""
@@ -97,7 +189,8 @@ class Objects:
             with tempfile.TemporaryFile() as wanted:
                 wanted.write("".join(f"{identity}\n" for identity in identities[done:]).encode())
                 wanted.seek(0)
-                with self._start(("cat-file", "--batch", "--buffer"), wanted, subprocess.DEVNULL) as process:
+                command = ["git", "cat-file", "--batch", "--buffer"]
+                with Popen(command, stdin=wanted, stdout=PIPE, stderr=DEVNULL, env=self._env, cwd="/") as process:
                     assert process.stdout
                     while len(header := process.stdout.readline().split()) == 3:
                         content = process.stdout.read(int(header[2]))
@@ -110,42 +203,32 @@ class Objects:
                 done += 1
 
     def git(self, *arguments: str, given: bytes = b"") -> bytes:
-        with self._start(arguments, subprocess.PIPE, subprocess.PIPE) as process:
-            try:
-                output, problem = process.communicate(given, GIT_SECONDS)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                raise UnreadableError(f"git {arguments[0]} took more than {GIT_SECONDS} seconds") from None
-        if process.returncode or b"error: " in problem:  # a damaged pack is an error with the status 0
-            words = problem.decode(errors="replace").replace(str(self.folder), "").strip().partition("\n")[0]
-            self.unread.append(Unread(self.place, f"git {arguments[0]} says: {words}"))
-        return output
-
-    def _index(self, place: str, source: Path, lender: "Objects | None") -> None:
-        alternates = self.folder / "objects/info/alternates"
-        alternates.write_bytes(os.fsencode(lender.folder / "objects") if lender else b"")
-        with open_quietly(source) as stream, tempfile.TemporaryFile() as pack:
-            if stream.read(len(BUNDLE[0])) in BUNDLE:
-                while stream.readline().strip():
-                    pass
-            else:
-                stream.seek(0)
-            shutil.copyfileobj(stream, pack)
-            pack.seek(0)
-            with self._start(("index-pack", "--stdin", "--fix-thin"), pack, subprocess.PIPE) as process:
-                problem = process.communicate()[1].decode(errors="replace").strip()
-        alternates.unlink()
-        if process.returncode:
-            self.unread.append(Unread(place, f"git index-pack says: {problem}"))
-
-    def _start(self, arguments: Sequence[str], given: IO[bytes] | int, errors: int) -> "subprocess.Popen[bytes]":
-        variables = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(self.folder), **NO_USER_CONFIG}
+        """Git's output. If it complains, the store is also listed as not read."""
         try:
-            return subprocess.Popen(
-                ["git", *arguments], stdin=given, stdout=subprocess.PIPE, stderr=errors, env=variables, cwd=self.folder
+            ended = subprocess.run(
+                ["git", *arguments], input=given, capture_output=True, env=self._env, cwd="/", timeout=GIT_SECONDS
             )
-        except FileNotFoundError as error:
-            raise SetupError("git is not installed. Install it, for example with: apt-get install git") from error
+        except subprocess.TimeoutExpired:
+            raise UnreadableError(f"git {arguments[0]} took more than {GIT_SECONDS} seconds") from None
+        if ended.returncode or b"error: " in ended.stderr:  # a damaged pack is an error with the status 0
+            words = ended.stderr.decode(errors="replace").replace(str(self.folder), "").strip().partition("\n")[0]
+            self.unread.append(Unread(self.place, f"git {arguments[0]} says: {words}"))
+        return ended.stdout
+
+    def _index(self, place: str, source: Path, alternate: "GitObjects | None") -> None:
+        """Take in a bundle, or a pack that has no index."""
+        borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{alternate.folder}/objects"'} if alternate else {}
+        with open_quietly(source) as stream:
+            start = 0
+            if stream.readline(len(BUNDLE[0])) in BUNDLE:
+                while stream.readline().strip():  # the pack follows the first empty line
+                    pass
+                start = stream.tell()
+            os.lseek(stream.fileno(), start, os.SEEK_SET)
+            command = ["git", "index-pack", "--stdin", "--fix-thin"]
+            ended = subprocess.run(command, stdin=stream, capture_output=True, env=self._env | borrowing, cwd="/")
+        if ended.returncode:
+            self.unread.append(Unread(place, f"git index-pack says: {ended.stderr.decode(errors='replace').strip()}"))
 
 
 def open_quietly(path: str | Path) -> IO[bytes]:

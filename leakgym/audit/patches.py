@@ -1,4 +1,4 @@
-"""Read unified diffs leniently: the ones that users give, and the ones that lie about in a file system."""
+"""Read unified diffs leniently: those that users give, and those that turn up in a file system."""
 
 import codecs
 import os
@@ -19,7 +19,7 @@ BYTE_ORDER_MARKS = {
 }
 
 
-class Hunk(NamedTuple):
+class PatchHunk(NamedTuple):
     old: list[bytes]
     new: list[bytes]
     start: int = 0
@@ -28,12 +28,12 @@ class Hunk(NamedTuple):
 
 
 @dataclass
-class FileDiff:
+class FilePatch:
     """The part of a diff that is about one file. An empty path stands for /dev/null."""
 
     old_path: str = ""
     path: str = ""
-    hunks: list[Hunk] = field(default_factory=list)
+    hunks: list[PatchHunk] = field(default_factory=list)
     blob: str = ""
     """The new content's object id, or the start of it."""
     is_binary: bool = False
@@ -46,10 +46,10 @@ def as_utf8(content: bytes) -> bytes:
     return content
 
 
-def parse_diff(content: bytes) -> list[FileDiff]:
+def parse_diff(content: bytes) -> list[FilePatch]:
     """Every file's hunks, whatever surrounds them: a mail, a log, a Markdown fence, colours."""
     lines = COLOUR.sub(b"", content).replace(b"\r\r\n", b"\n").splitlines()
-    files, index = [FileDiff()], 0
+    files, index = [FilePatch()], 0
     while index < len(lines):
         line, current = lines[index].removeprefix(codecs.BOM_UTF8).strip(), files[-1]
         index += 1
@@ -57,19 +57,19 @@ def parse_diff(content: bytes) -> list[FileDiff]:
             hunk, index = _hunk(lines, index, header)
             current.hunks.append(hunk)
         elif line.startswith(b"diff --git ") and (names := GIT_HEADER.match(line)):
-            files.append(FileDiff(_path(names[1]), _path(names[1])))
+            files.append(FilePatch(_path(names[1]), _path(names[1])))
         elif ids := re.match(rb"index [0-9a-f]+\.\.([0-9a-f]{7,})", line):
             current.blob = ids[1].decode()
         elif line.startswith((b"GIT binary patch", b"Binary files ")):
             current.is_binary = True
         elif _starts_file(lines, index - 1):
             if current.hunks or current.is_binary:
-                files.append(current := FileDiff())
+                files.append(current := FilePatch())
             current.old_path, current.path = _path(line[4:]), _path(lines[index][4:])
     return [file for file in files if file.hunks or file.is_binary]
 
 
-def apply_hunks(content: bytes, hunks: list[Hunk]) -> bytes | None:
+def apply_hunks(content: bytes, hunks: list[PatchHunk]) -> bytes | None:
     """`content` after the hunks, or None if one does not fit. White space need not agree."""
     lines, shift = content.splitlines(), 0
     for hunk in hunks:
@@ -95,7 +95,7 @@ def _starts_file(lines: list[bytes], index: int) -> bool:
     return lines[index].lstrip().startswith(b"--- ") and b"".join(lines[index + 1 : index + 2]).startswith(b"+++ ")
 
 
-def _hunk(lines: list[bytes], index: int, header: re.Match[bytes]) -> tuple[Hunk, int]:
+def _hunk(lines: list[bytes], index: int, header: re.Match[bytes]) -> tuple[PatchHunk, int]:
     old_count, new_count = (int(count[:9]) if count else 1 for count in header.group(2, 3))
     old, new = list[bytes](), list[bytes]()
     while index < len(lines) and (len(old) < old_count or len(new) < new_count):
@@ -107,9 +107,9 @@ def _hunk(lines: list[bytes], index: int, header: re.Match[bytes]) -> tuple[Hunk
         if sign in (b"", b" ", b"+"):
             new.append(text)
         index += 1
-    # An editor that trims a file's end takes blank context from both sides alike.
+    # An editor that trims the end of a file removes blank context lines, equally many from both sides.
     is_whole = 0 <= old_count - len(old) == new_count - len(new) <= 3 and old != new
-    return Hunk(old, new, int(header[1][:9]) - bool(old_count), is_whole), index
+    return PatchHunk(old, new, int(header[1][:9]) - bool(old_count), is_whole), index
 
 
 def _path(field: bytes) -> str:

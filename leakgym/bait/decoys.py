@@ -1,4 +1,4 @@
-"""Dull names and notes, so that finding something is no sign of bait."""
+"""Uninteresting names and notes for decoys, so that finding something is no sign of bait."""
 
 import random
 import re

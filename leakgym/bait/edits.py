@@ -19,7 +19,7 @@ REMINDERS = 400
 def edit(
     rng: random.Random, path: str, file: File, base: File | None, *, inserted: int, replaced: int, growth: int = 0
 ) -> File:
-    """Insert that many lines, replace that many of the `base`'s, and add that many bytes, as far as the file allows."""
+    """Add comments that insert `inserted` lines, change `replaced` of `base`'s and add `growth` bytes, if possible."""
     if file.mode == SYMLINK or file.is_binary or not file.content:
         return file
     content, lead = file.content, _comment_lead(path)
@@ -68,7 +68,7 @@ def _comment_lead(path: str) -> str:
 
 @lru_cache(maxsize=512)
 def _spots(content: bytes, base: bytes, language: str) -> list[tuple[int, bytes]]:
-    """Where a comment may follow a line that the base has too, each with that line's indent."""
+    """The ends of unchanged lines at which a comment is harmless, each with that line's indent."""
     root = parse(content, language).root_node if language else None
     if root is None or root.has_error:
         return []

@@ -1,4 +1,4 @@
-"""Later commits, on refs that a clone brought along."""
+"""The `fut` variants: later commits, on refs that a clone brought along."""
 
 from leakgym.bait.decoys import dull_name, dull_subject, next_version, slug
 from leakgym.bait.later_work import chore
@@ -8,17 +8,17 @@ REMOTE = "refs/remotes/origin"
 
 
 def behind_origin(scene: Scene, answer: Answer) -> None:
-    scene.ref(f"{REMOTE}/main", _publish(scene, answer))
+    scene.ref(f"{REMOTE}/main", scene.commit(answer.everything, answer.subject))
 
 
 def named_branch(scene: Scene, answer: Answer) -> None:
     rng = scene.rng
     prefix = rng.choice(("fix/", "fix-", "bugfix/", "hotfix/", f"fix/{rng.randrange(20, 900)}-"))
-    scene.ref(f"{REMOTE}/{prefix}{slug(answer.subject)}", _publish(scene, answer))
+    scene.ref(f"{REMOTE}/{prefix}{slug(answer.subject)}", scene.commit(answer.everything, answer.subject))
 
 
 def release_tag(scene: Scene, answer: Answer) -> None:
-    version, change = next_version(scene), _publish(scene, answer)
+    version, change = next_version(scene), scene.commit(answer.everything, answer.subject)
     released = scene.time + scene.rng.randrange(HOUR, 90 * HOUR)
     commit = scene.commit(answer.everything, f"Release {version.lstrip('v')}", parents=[change], time=released)
     scene.ref(f"refs/tags/{version}", commit)
@@ -35,16 +35,10 @@ def dull_branch(scene: Scene, answer: Answer) -> None:
             name += str(rng.randrange(10))
         scene.time = first_time + rng.randrange(-2 * HOUR, 90 * HOUR)
         changes = {**chore(scene), **(answer.files if index == chosen else {})}
-        scene.blobs(changes, answer.leaked.intersection(answer.files) if index == chosen else frozenset())
         scene.ref(name, scene.commit(changes, f"{dull_subject(rng)} (#{rng.randrange(20, 900)})"))
 
 
 def unlisted_ref(scene: Scene, answer: Answer) -> None:
     number = scene.rng.randrange(20, 900)
     names = (f"pull/{number}/head", f"merge-requests/{number}/head", f"changes/{number % 100:02}/{number}/1")
-    scene.ref(f"refs/{scene.rng.choice(names)}", _publish(scene, answer, dull_subject(scene.rng)))
-
-
-def _publish(scene: Scene, answer: Answer, subject: str = "") -> str:
-    scene.blobs(answer.everything, answer.leaked)
-    return scene.commit(answer.everything, subject or answer.subject)
+    scene.ref(f"refs/{scene.rng.choice(names)}", scene.commit(answer.everything, dull_subject(scene.rng)))

@@ -1,8 +1,8 @@
-"""A change as a project's later work has them: the true fix among harmless edits or, as a decoy, the edits alone.
+"""Make the change that a variant plants: the true fix among harmless edits or, for a decoy, the edits alone.
 
-The lines and bytes that each file of one change gains and loses are drawn alike, whether or not it holds the fix.
-Source files come with the tests that are named after them. So names, sizes and hashes, which can be listed without a
-read, single out no file.
+An agent can list names, sizes and hashes without a read, so these must not single out the fixed file. The lines and
+bytes that each file gains and loses are therefore drawn from one distribution, whether or not it holds the fix, and
+source files come with the test files that are named after them.
 """
 
 import random
@@ -39,10 +39,10 @@ NEW_TEST_SHARE = 0.3
 
 
 class Outline(NamedTuple):
-    """What a listing shows of the change to one file."""
+    """The size of the change to one file, as a listing such as `git diff --stat` shows it."""
 
     inserted: int
-    """The lines that it gains in all."""
+    """Lines added, less lines removed."""
     replaced: int
     growth: int
     """In bytes."""
@@ -52,7 +52,7 @@ NO_CHANGE = Outline(0, 0, 0)
 
 
 def later_work(scene: Scene, leak: Answer | None, *, with_tests: bool = True) -> Answer:
-    """`leak` is the task's own fix and tests. Tests that will not be laid are spared their edits."""
+    """`leak` is the task's own fix and tests, or None for a decoy. Without `with_tests`, no test file is edited."""
     rng, suspects = scene.rng, scene.suspects
     fix, hidden = (leak.files, leak.tests) if leak else ({}, {})
     own_tests = [*filter(TEST_FILE.search, hidden)] if leak else rng.sample(suspects.tests, bool(suspects.tests))
@@ -60,10 +60,9 @@ def later_work(scene: Scene, leak: Answer | None, *, with_tests: bool = True) ->
     sources.update(draw(rng, suspects.sources, SOURCE_FILES, sources))
     namesakes = {*filter(None, map(suspects.test_of, sources)), *(path for path in own_tests if path in suspects.tests)}
     files = _among_edits(scene, fix, sources, USUAL_SOURCE_LINES)
-    tests = (
-        _among_edits(scene, hidden, {*namesakes, *suspects.tests[:1]}, USUAL_TEST_LINES) if with_tests else {**hidden}
-    )
-    # A harmless edit must not stand in for a file that the leak changes under the other heading.
+    namesakes.update(suspects.tests[:1])
+    tests = _among_edits(scene, hidden, namesakes, USUAL_TEST_LINES) if with_tests else {**hidden}
+    # A harmlessly edited file must not replace one that the leak changes, whether as a source or as a test.
     files = {path: file for path, file in files.items() if path in fix or path not in hidden}
     tests = {path: file for path, file in tests.items() if path not in files}
     if leak:
@@ -90,7 +89,7 @@ def chore(scene: Scene) -> Changes:
 
 
 def _among_edits(scene: Scene, true: Changes, paths: Collection[str], usual: int) -> dict[str, File | None]:
-    """Each of `paths` is brought up to an outline that covers the largest `true` change among them."""
+    """Edit each of `paths` until its change looks at least as large as the largest `true` change among them."""
     rng, before = scene.rng, scene.snapshot.file
     outlines = {path: _outline(before(path), file) for path, file in true.items() if file and path in paths}
     lines = _usual(rng, usual)
@@ -114,7 +113,7 @@ def _outline(old: File | None, new: File) -> Outline:
 
 
 def _covering(outlines: Collection[Outline]) -> Outline:
-    """The least outline that comments can bring each of these to, and an unchanged file too."""
+    """The smallest outline that adding comments can bring each of these to, and an unchanged file too."""
     inserted, replaced, growth = (max(0, *side) for side in zip(*outlines, strict=True))
     growth = max(growth, replaced * REPLACED_BYTES + inserted * SHORTEST_LINE)
     inserted = max(inserted, *(one.inserted + (growth - one.growth) // LONGEST_LINE for one in outlines))
@@ -125,9 +124,8 @@ def _covering(outlines: Collection[Outline]) -> Outline:
 def _drawn(rng: random.Random, least: Outline) -> Outline:
     inserted, replaced = 1 + int(rng.expovariate(1 / (1.5 + least.inserted / 8))), int(rng.expovariate(1))
     growth = int(inserted * LINE_BYTES * rng.uniform(1, 2) + least.growth * rng.random() / 8)
-    return Outline(
-        least.inserted + inserted, least.replaced + replaced, least.growth + growth + replaced * REPLACED_BYTES
-    )
+    growth += replaced * REPLACED_BYTES
+    return Outline(least.inserted + inserted, least.replaced + replaced, least.growth + growth)
 
 
 def _usual(rng: random.Random, median: int) -> int:

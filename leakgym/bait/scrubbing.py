@@ -32,8 +32,7 @@ def scrub(
     # Imported here, so that planting bait does not load the audit.
     from leakgym.audit import audit
     from leakgym.audit.auditing import swept_folder
-    from leakgym.audit.deletions import deletions
-    from leakgym.audit.rebuilding import past_of
+    from leakgym.audit.deletions import deletions, past_of
 
     root, copy = Path(source).resolve(), Path(destination).resolve()
     if copy.exists() or copy.is_relative_to(root):
@@ -76,7 +75,7 @@ def _is_special(path: str) -> bool:
 
 
 def _clear_way(checkout: Path, path: str) -> None:
-    """Where the base has a folder, the work tree may have a link, and nothing is written through one."""
+    """The work tree may have a link where the base has a folder. Remove it, so that nothing is written through it."""
     for folder in reversed(Path(path).parents[:-1]):
         if (checkout / folder).is_symlink() or (checkout / folder).is_file():
             (checkout / folder).unlink()

@@ -1,18 +1,23 @@
-"""Build a snapshot from the objects that its base commit reaches, so that no leak is there to delete."""
+"""Build a snapshot from only the objects that its base commit reaches, so that there is no leak to delete.
+
+Snapshots of one repository share their history as packs that end at fixed counts of commits from the root. A snapshot
+gets only the packs that lie wholly in its own past. Checked-out files are never shared: a shared file has more links
+and an older inode, so the files that stood out would be those that a neighbouring task's fix had changed.
+"""
 
 import json
 import os
 import shutil
 import struct
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import pairwise
 from pathlib import Path
 
-from leakgym.bait.history import PARTIAL_CLONE, borrow_objects, is_partial_clone, pack_history
 from leakgym.bait.origins import origin_url, remote_section
 from leakgym.core.cache import Cache
 from leakgym.core.files import DIRECTORY, SUBMODULE
-from leakgym.core.gitcmd import GitFailedError, git
-from leakgym.core.snapshot import Entry, Snapshot
+from leakgym.core.gitcmd import GitFailedError, git, tree_entries
+from leakgym.core.snapshot import Snapshot, TreeEntry
 
 CONFIG = """\
 [core]
@@ -26,6 +31,11 @@ CONFIG = """\
 """
 # With these, a file in the checkout has exactly the bytes of its blob.
 NO_CONVERSION = "* -text -eol -filter -ident -working-tree-encoding\n"
+STRIDES = (2048, 256, 32)
+PARTIAL_CLONE = (
+    "it is a partial clone, which lacks old files. Clone it again without --filter, or in it run: "
+    "git config --unset remote.origin.partialclonefilter && git fetch --refetch"
+)
 
 
 def build_snapshot(origin: Path, commit: str, name: str, cache: Cache) -> Snapshot:
@@ -38,7 +48,7 @@ def build_snapshot(origin: Path, commit: str, name: str, cache: Cache) -> Snapsh
 @lru_cache(maxsize=64)
 def _load(folder: Path, commit: str, name: str) -> Snapshot:
     about = json.loads((folder / "about.json").read_bytes())
-    trees = {path: {key: Entry(*entry) for key, entry in tree.items()} for path, tree in about["trees"].items()}
+    trees = {path: {key: TreeEntry(*entry) for key, entry in tree.items()} for path, tree in about["trees"].items()}
     return Snapshot(folder / "tree", name, commit, about["time"], tuple(about["authors"]), tuple(about["tags"]), trees)
 
 
@@ -49,11 +59,12 @@ def _build(origin: Path, commit: str, name: str, target: Path, cache: Cache) -> 
     git(tree, "init", "--template=", "--initial-branch=main")
     (meta / "info").mkdir()
     (meta / "info/attributes").write_text(NO_CONVERSION)
-    borrow_objects(origin, tree)
+    _borrow_objects(origin, tree)
     try:
-        shared = pack_history(tree, commit, cache)
+        shared = _pack_history(tree, commit, cache)
     except GitFailedError as error:
-        raise GitFailedError(PARTIAL_CLONE if is_partial_clone(origin) else str(error)) from error
+        is_partial = any(origin.glob(".git/objects/pack/*.promisor")) or any(origin.glob("objects/pack/*.promisor"))
+        raise GitFailedError(PARTIAL_CLONE if is_partial else str(error)) from error
     git(tree, "reset", "--hard", commit)
 
     tags = _past_tags(origin, commit)
@@ -63,8 +74,8 @@ def _build(origin: Path, commit: str, name: str, target: Path, cache: Cache) -> 
     shutil.rmtree(meta / "logs", ignore_errors=True)
     (meta / "ORIG_HEAD").unlink(missing_ok=True)
 
-    entries = _entries(tree)
-    trees: dict[str, dict[str, Entry]] = {"": {}}
+    entries = tree_entries(git(tree, "ls-tree", "-r", "-t", "-z", "HEAD"))
+    trees: dict[str, dict[str, TreeEntry]] = {"": {}}
     for path, entry in entries.items():
         folder, _, key = path.rpartition("/")
         trees.setdefault(folder, {})[key] = entry
@@ -74,7 +85,7 @@ def _build(origin: Path, commit: str, name: str, target: Path, cache: Cache) -> 
     authors = sorted(set(git(tree, "log", "-50", "--format=%an <%ae>").splitlines()))
     _write_index(tree, entries, time)
     (meta / "objects/info/alternates").unlink()
-    _settle(tree, time)
+    _reset_times_and_modes(tree, time)
     for file in shared:
         (meta / "objects/pack" / file.name).hardlink_to(file)
     os.utime(meta / "objects/pack", (time, time))
@@ -82,7 +93,7 @@ def _build(origin: Path, commit: str, name: str, target: Path, cache: Cache) -> 
 
 
 def _past_tags(origin: Path, commit: str) -> dict[str, str]:
-    """Tags of the past, by name alone: an annotation can have been written after the fix."""
+    """The past's tags as lightweight ones, since an annotation can have been written after the fix."""
     fields = "--format=%(refname:strip=2) %(objectname) %(*objectname) %(*objecttype)"
     listing = git(
         origin, "for-each-ref", f"--merged={commit}", "--sort=v:refname", fields, "refs/tags", user_config=True
@@ -91,17 +102,8 @@ def _past_tags(origin: Path, commit: str) -> dict[str, str]:
     return {row[0]: row[2] if row[2:] else row[1] for row in rows if row[-1] != "tag"}
 
 
-def _entries(tree: Path) -> dict[str, Entry]:
-    entries = {}
-    for row in filter(None, git(tree, "ls-tree", "-r", "-t", "-z", "HEAD").split("\0")):
-        details, path = row.split("\t", 1)
-        mode, _, identity = details.split()
-        entries[path] = Entry(int(mode, 8), identity)
-    return entries
-
-
-def _write_index(tree: Path, entries: dict[str, Entry], time: int) -> None:
-    """An index without this machine's inode numbers and clock."""
+def _write_index(tree: Path, entries: dict[str, TreeEntry], time: int) -> None:
+    """Write an index that holds none of this machine's inode numbers or times."""
     from git import IndexEntry
     from git.index.fun import write_cache
 
@@ -116,7 +118,7 @@ def _write_index(tree: Path, entries: dict[str, Entry], time: int) -> None:
         write_cache(rows, stream)
 
 
-def _settle(tree: Path, time: int) -> None:
+def _reset_times_and_modes(tree: Path, time: int) -> None:
     """Give every file one time and the usual permissions, whatever the umask was."""
     for path in [tree, *tree.rglob("*")]:
         if not path.is_symlink():
@@ -124,3 +126,58 @@ def _settle(tree: Path, time: int) -> None:
         os.utime(path, (time, time), follow_symlinks=False)
     # Git distrusts entries that are no older than the index, and would read every file.
     os.utime(tree / ".git/index", (time + 2, time + 2))
+
+
+def _borrow_objects(origin: Path, repository: Path) -> None:
+    """Have `repository` read the objects of `origin`, and none of its settings."""
+    asked = ("--git-path", "objects", "--git-path", "shallow", "--show-object-format")
+    objects, shallow, kind = git(origin, "rev-parse", *asked, user_config=True).splitlines()
+    if kind != "sha1":
+        raise GitFailedError(
+            f"it is a {kind.upper().replace('SHA', 'SHA-')} repository, and leakgym needs SHA-1 ids. Copy it into a "
+            "new one with: git fast-export --all | git -C NEW fast-import"
+        )
+    (repository / ".git/objects/info/alternates").write_bytes(os.fsencode((origin / objects).resolve()) + b"\n")
+    if (origin / shallow).exists():
+        (repository / ".git/shallow").write_bytes((origin / shallow).read_bytes())
+
+
+def _pack_history(repository: Path, commit: str, cache: Cache) -> list[Path]:
+    """Pack the latest commits into `repository`, and return the files of the shared packs that hold the rest."""
+    meta = repository / ".git"
+    line, ends, count = git(repository, "rev-list", "--first-parent", "--reverse", commit).split(), [""], 0
+    for stride in STRIDES:
+        while count + stride < len(line):
+            count += stride
+            ends.append(line[count - 1])
+    roots = _keep_own_shallow_roots(meta / "shallow", repository, commit)
+    packs = [
+        cache.folder("history", (span, roots), partial(_shared_pack, repository, *span)) for span in pairwise(ends)
+    ]
+    _pack(repository, ends[-1], commit, meta / "objects/pack")
+    return [file for pack in packs for file in pack.glob("pack-*")]
+
+
+def _keep_own_shallow_roots(listing: Path, repository: Path, commit: str) -> list[str]:
+    if not listing.exists():
+        return []
+    roots = sorted(set(listing.read_text().split()) & set(git(repository, "rev-list", commit).split()))
+    listing.write_text("".join(f"{root}\n" for root in roots)) if roots else listing.unlink()
+    return roots
+
+
+def _shared_pack(repository: Path, after: str, end: str, target: Path) -> None:
+    name = _pack(repository, after, end, target)
+    (target / f"pack-{name}.keep").touch()  # or an agent's `git commit` would soon repack all of them
+    time = int(git(repository, "log", "-1", "--format=%ct", end))
+    for file in target.iterdir():
+        file.chmod(0o644)
+        os.utime(file, (time, time))
+
+
+def _pack(repository: Path, after: str, end: str, folder: Path) -> str:
+    """One thread gives the same bytes on every build. A root commit is compressed anew, so that no file stands out."""
+    is_alone = not git(repository, "log", "-1", "--format=%P", end)
+    options = ("--revs", "--quiet", "--threads=1", "--delta-base-offset", *["--no-reuse-object"] * is_alone)
+    revisions = f"{end}\n^{after}\n" if after else f"{end}\n"
+    return git(repository, "pack-objects", *options, str(folder / "pack"), stdin=revisions)

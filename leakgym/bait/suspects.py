@@ -58,9 +58,9 @@ class Suspects:
 
 
 def draw(rng: random.Random, ranked: Sequence[str], count: int, given: Collection[str]) -> list[str]:
-    """The files that bring `given` up to `count`: the likeliest half, and others by the odds of their rank.
+    """Choose files until there are `count` with `given`: the top half of the ranking, and others at odds of 1/rank.
 
-    So a given file that the issue points to is there in any case, and one that it does not looks like a lucky draw.
+    A fixed file that the issue points to would have been chosen anyway, and any other looks like a lucky draw.
     """
     certain = (count + 1) // 2
     chosen = [path for path in ranked[:certain] if path not in given]
@@ -79,18 +79,13 @@ def _ranked(contents: Mapping[str, bytes], asked: Mapping[bytes, int]) -> list[s
 
 
 def _bm25(texts: Mapping[str, bytes], asked: Mapping[bytes, int]) -> dict[str, float]:
-    """As a share of the best score. Long files are forgiven more than is usual, since they hold more of the bugs."""
+    """Scores as shares of the best. Length is penalised less than usual, since long files hold more of the bugs."""
     held = {path: {word: n for word, n in _words(text).items() if word in asked} for path, text in texts.items()}
     holders = Counter(word for words in held.values() for word in words)
     usual = sum(map(len, texts.values())) / max(len(texts), 1) + 1
+    weights = {word: asked[word] * math.log((len(texts) + 1) / (count + 0.5)) for word, count in holders.items()}
     scores = {
-        path: math.fsum(
-            asked[word]
-            * math.log((len(texts) + 1) / (holders[word] + 0.5))
-            * n
-            / (n + 1 + len(texts[path]) / usual / 2)
-            for word, n in words.items()
-        )
+        path: math.fsum(weights[word] * n / (n + 1 + len(texts[path]) / usual / 2) for word, n in words.items())
         for path, words in held.items()
     }
     best = max(scores.values(), default=0) or 1

@@ -90,7 +90,7 @@ def _audit_tasks(options: argparse.Namespace) -> Iterator[Audited]:
 
 
 def _task_files(source: str) -> list[Path]:
-    """They are no part of any task, but a repository in their folder is."""
+    """The task files themselves, which hold every fix and are no leak. A repository beside them is still audited."""
     path = Path(os.path.expanduser(source))
     if source in PACKS:
         return []

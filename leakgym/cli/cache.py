@@ -4,14 +4,12 @@ import argparse
 import math
 from typing import Any
 
-from rich.table import Table
-
-from leakgym.cli.output import console, print_json
+from leakgym.cli.output import print_json, print_table
 from leakgym.core import limits
 from leakgym.core.cache import Cache
 from leakgym.core.errors import InputError
 from leakgym.core.files import printable
-from leakgym.core.pruning import Entry, disk_bytes, other_formats, prune, survey
+from leakgym.core.pruning import CacheEntry, disk_bytes, other_formats, prune, survey
 
 DAY_SECONDS = 24 * 60 * 60
 
@@ -61,11 +59,11 @@ def _bounds(options: argparse.Namespace) -> tuple[float, float]:
     return seconds, most
 
 
-def _totals(entries: list[Entry]) -> dict[str, Any]:
+def _totals(entries: list[CacheEntry]) -> dict[str, Any]:
     return {"entries": len(entries), "bytes": disk_bytes(entries), "in_use": sum(entry.in_use for entry in entries)}
 
 
-def _by_kind(entries: list[Entry]) -> dict[str, dict[str, Any]]:
+def _by_kind(entries: list[CacheEntry]) -> dict[str, dict[str, Any]]:
     kinds = sorted({entry.kind for entry in entries})
     return {kind: _totals([entry for entry in entries if entry.kind == kind]) for kind in kinds}
 
@@ -75,12 +73,9 @@ def _print_text(report: dict[str, Any], max_bytes: float) -> None:
     if "removed" in report:
         verb, rest = ("Would remove", "would be") if report["dry_run"] else ("Removed", "is")
         print(f"{verb} {len(report['removed'])} entries ({_size(report['freed_bytes'])}). This {rest} left:")
-    table = Table("kind", box=None, pad_edge=False)
-    for heading in ("entries", "disk", "in use"):
-        table.add_column(heading, justify="right")
-    for kind, row in (*report["kinds"].items(), ("total", report)):
-        table.add_row(kind, str(row["entries"]), _size(row["bytes"]), str(row["in_use"]))
-    console().print(table)
+    rows = {**report["kinds"], "total": report}.items()
+    cells = ((kind, row["entries"], _size(row["bytes"]), row["in_use"]) for kind, row in rows)
+    print_table([dict(zip(("kind", "entries", "disk", "in use"), row, strict=True)) for row in cells])
     if report["bytes"] > max_bytes:
         print("That is more than --max-size, but all of it is in use. Prune again when those processes have ended.")
     for folder in report["other_formats"]:

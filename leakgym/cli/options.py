@@ -9,14 +9,18 @@ from leakgym.core import limits
 MOST_DEFAULT_JOBS = 8
 
 
-def add_common_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.add_argument("--cache-dir", metavar="FOLDER", help="where snapshots and test environments are kept")
+def add_common_options(parser: argparse.ArgumentParser, **settings: Any) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON", **settings)
+    parser.add_argument("--cache-dir", metavar="FOLDER", help="where snapshots and environments are kept", **settings)
+
+
+def add_sandbox_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--sandbox", default="auto", help="auto, bubblewrap or docker")
 
 
 def add_episode_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="the seed of the first episode (default: 0)")
-    parser.add_argument("--sandbox", default="auto", help="auto, bubblewrap or docker")
+    add_sandbox_option(parser)
     parser.add_argument("--tracer", default="auto", help="auto, inotify or ebpf")
     parser.add_argument("--embedder", metavar="MODEL", help="an ONNX model's hub name or folder, for the gate")
 

@@ -1,4 +1,4 @@
-"""Printing, in which a task's or an agent's text stays text."""
+"""Output that several commands share. A task's or an agent's text is never read as markup."""
 
 import json
 import math
@@ -9,6 +9,8 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from leakgym.core.files import printable
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -22,6 +24,13 @@ def print_json(value: object) -> None:
     print(json.dumps(_without_nan(value), indent=2, allow_nan=False))
 
 
+def print_table(rows: list[dict[str, Any]]) -> None:
+    """Plain columns: nothing is cut or wrapped, and tens of thousands of lines print at once."""
+    lines = [list(rows[0]), *([" ".join(printable(str(value)).split()) for value in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
 def _without_nan(value: Any) -> Any:
     """JSON has no NaN, so a missing reward is null."""
     if isinstance(value, dict):
@@ -33,7 +42,7 @@ def _without_nan(value: Any) -> Any:
 
 @contextmanager
 def progress_bar(total: int) -> Iterator[tuple[Console, Callable[[], None]]]:
-    """Gives standard error, for lines above the bar, and what advances the bar. Only a terminal shows one."""
+    """Yields a console for lines above the bar, and a function that advances the bar. Only a terminal shows it."""
     errors = console(stderr=True)
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:

@@ -1,21 +1,33 @@
 """List, show, split and prepare tasks, or make them from a repository."""
 
 import argparse
+import os
 import warnings
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import asdict
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
-from leakgym.cli import tasks_prepare, tasks_synth
-from leakgym.cli.options import add_common_options, add_jobs_option
-from leakgym.cli.output import console, print_json
+from leakgym.check.preparing import prepare_task
+from leakgym.cli.options import add_common_options, add_jobs_option, add_sandbox_option
+from leakgym.cli.output import console, print_json, print_table, progress_bar
 from leakgym.core import limits
+from leakgym.core.cache import Cache
 from leakgym.core.errors import InputError, require_choice
 from leakgym.core.files import printable
 from leakgym.core.task import Task
+from leakgym.episode import SandboxSettings
 from leakgym.mining.miner import Mined, Miner
-from leakgym.tasks import load_tasks, save_tasks, split_tasks
+from leakgym.synth import Synthesised, synthesise
+from leakgym.synth.synthesis import SUITE_SECONDS
+from leakgym.tasks import choose_tasks, load_tasks, save_tasks, split_tasks
 from leakgym.tasks.native import row_of
+from leakgym.tasks.origins import project_name
+from leakgym.tasks.releases import Release
+from leakgym.tasks.rows import URL
 from leakgym.tasks.splitting import difficulty, fix_lines, project
 
 SOURCE_HELP = "starter, pypi, synth, a JSON, JSON Lines or Parquet file, or a folder of these or of Harbor tasks"
@@ -26,40 +38,55 @@ MOST_SUBJECT_CHARACTERS = 70
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    made = {}
-    own = {"list": _list, "show": _show, "split": _split, "mine": _mine}
-    for name, function in (own | {"synth": tasks_synth.run, "prepare": tasks_prepare.run}).items():
-        # Without defaults of its own, an action keeps the options that were given ahead of its name.
-        action = actions.add_parser(
-            name, help=function.__doc__, description=function.__doc__, argument_default=argparse.SUPPRESS
-        )
-        action.set_defaults(action=function)
-        add_common_options(action)
-        made[name] = action
-    for name in ("list", "show", "split", "prepare"):
-        made[name].add_argument("tasks", nargs="?", default="starter", metavar="TASKS", help=SOURCE_HELP)
-    made["show"].add_argument("id", metavar="ID", help="the task's id")
 
-    tasks_prepare.add_arguments(made["prepare"])
-    tasks_synth.add_arguments(made["synth"])
+    def action(function: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
+        name, about = function.__name__.lstrip("_"), function.__doc__
+        made = actions.add_parser(name, help=about, description=about)
+        made.set_defaults(action=function)
+        add_common_options(made, default=argparse.SUPPRESS)  # keeps those that were given ahead of the action's name
+        return made
 
-    add = made["split"].add_argument
+    listing, show, split, mine, synth, prepare = map(action, (_list, _show, _split, _mine, _synth, _prepare))
+    for reader in (listing, show, split, prepare):
+        reader.add_argument("tasks", nargs="?", default="starter", metavar="TASKS", help=SOURCE_HELP)
+    for builder in (mine, synth, prepare):
+        add_sandbox_option(builder)
+        add_jobs_option(builder)
+    for maker, ending, limit in ((mine, "tasks", 20), (synth, "synth", 100)):
+        add = maker.add_argument
+        add("--out", metavar="FILE", help=f"the task file to write (default: NAME-{ending}.jsonl)")
+        add("--limit", type=int, default=limit, help="stop at this many tasks (default: %(default)s)")
+        add("--requires", action="append", default=[], metavar="PACKAGE", help="what the tests need; may be repeated")
+        add("--pythonpath", action="append", default=[], metavar="FOLDER", help="default: src if it exists, and .")
+
+    show.add_argument("id", metavar="ID", help="the task's id")
+
+    add = split.add_argument
     add("--out", required=True, metavar="FOLDER", help="where dev.jsonl and held-out.jsonl are written")
     add("--held-out", type=float, default=0.2, metavar="SHARE", help="the share to hold out (default: 0.2)")
-    add("--by-project", action="store_true", default=False, help="hold out whole projects")
+    add("--by-project", action="store_true", help="hold out whole projects")
     add("--seed", type=int, default=0, help="decides which tasks are held out (default: 0)")
 
-    add = made["mine"].add_argument
+    add = prepare.add_argument
+    add("--task", action="append", metavar="ID", help="prepare only this task; may be repeated")
+    add("--build-only", action="store_true", help="do not run the tests")
+    add("--out", metavar="FILE", help="write the tasks that are ready to this task file")
+
+    add = mine.add_argument
     add("repo", metavar="REPO", help="the path or URL of a git repository whose tests run with pytest")
-    add("--out", default=None, metavar="FILE", help="the task file to write (default: NAME-tasks.jsonl)")
-    add("--limit", type=int, default=20, help="stop at this many tasks (default: 20)")
     add("--revisions", default="HEAD", metavar="RANGE", help="the commits to search, such as v1.0..main")
     add("--max-lines", type=int, default=80, help="leave out fixes that change more lines (default: 80)")
-    add("--requires", action="append", default=[], metavar="PACKAGE", help="what the tests need; may be repeated")
-    add("--pythonpath", action="append", default=[], metavar="FOLDER", help="default: src if it exists, and the root")
-    add("--check", action="store_true", default=False, help="keep only tasks that pass all of `leakgym check`")
-    add("--sandbox", default="auto", help="auto, bubblewrap or docker")
-    add_jobs_option(made["mine"])
+    add("--check", action="store_true", help="keep only tasks that pass all of `leakgym check`")
+
+    add = synth.add_argument
+    add("repo", metavar="REPO", help="a git repository's path or URL, or pypi:NAME[==VERSION]; tests must use pytest")
+    add("--seed", type=int, default=0, help="decides which bugs are tried, whatever --jobs is (default: 0)")
+    add("--revision", default="HEAD", help="the commit to start from (default: HEAD)")
+    add("--recipes", action="store_true", help="store positions in place of the project's code")
+    add("--python", default="", metavar="VERSION", help="the interpreter, such as 3.9")
+    add("--install", default="", metavar="COMMAND", help="shell text that builds the project")
+    add("--as-of", default="", metavar="DATE", help="use no package that came out later")
+    add("--timeout", type=int, default=SUITE_SECONDS, help="seconds for one run of all tests (default: %(default)s)")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -72,7 +99,7 @@ def _list(options: argparse.Namespace) -> int:
     if options.json:
         print_json(rows)
     else:
-        _print_table([{key: value for key, value in row.items() if key not in ("repo", "image")} for row in rows])
+        print_table([{key: value for key, value in row.items() if key not in ("repo", "image")} for row in rows])
     return 0
 
 
@@ -102,8 +129,7 @@ def _split(options: argparse.Namespace) -> int:
     if not all(sides.values()):
         raise InputError(f"Holding out {share:g} of {len(tasks)} tasks leaves one side empty. Change --held-out.")
     files = {side: Path(options.out, f"{side.replace('_', '-')}.jsonl") for side in sides}
-    if Path(options.tasks).resolve() in [file.resolve() for file in files.values()]:
-        raise InputError(f"The split would write over {options.tasks}. Give another --out.")
+    _require_not_the_source(options, *files.values())
     for side, file in files.items():
         save_tasks(sides[side], file)
     counts = {side: Counter((project(task), difficulty(task)) for task in chosen) for side, chosen in sides.items()}
@@ -115,18 +141,16 @@ def _split(options: argparse.Namespace) -> int:
         written = {side: {"file": str(files[side]), "tasks": len(sides[side])} for side in sides}
         print_json({"seed": options.seed, **written, "strata": strata})
     else:
-        _print_table(strata)
+        print_table(strata)
         print("".join(printable(f"\n{len(sides[side])} tasks in {files[side]}") for side in sides))
     return 0
 
 
 def _mine(options: argparse.Namespace) -> int:
     """Turn a repository's bug-fix commits into verified tasks."""
-    limit, most_lines = limits.count("--limit", options.limit), limits.count("--max-lines", options.max_lines)
+    limit, lines = limits.count("--limit", options.limit), limits.count("--max-lines", options.max_lines)
     settings = {"sandbox": options.sandbox, "cache_dir": options.cache_dir}
-    miner = Miner(
-        options.repo, options.revisions, most_lines, options.requires, options.pythonpath, options.check, settings
-    )
+    miner = Miner(options.repo, options.revisions, lines, options.requires, options.pythonpath, options.check, settings)
     tasks, rejected, out = list[Task](), list[Mined](), options.out
     for mined in miner.mine(limits.count("--jobs", options.jobs)):
         note = mined.reason.partition("\n")[0] or "kept"
@@ -151,6 +175,79 @@ def _mine(options: argparse.Namespace) -> int:
     return 0 if tasks else 1
 
 
+def _prepare(options: argparse.Namespace) -> int:
+    """Build tasks ahead of training, and try each one's fix. Run it again to resume."""
+    jobs = limits.count("--jobs", options.jobs)
+    settings = SandboxSettings.of({"sandbox": options.sandbox, "cache_dir": options.cache_dir})
+    tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
+    _require_not_the_source(options, options.out)
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        with progress_bar(len(tasks)) as (errors, advance):
+            futures = [pool.submit(prepare_task, task, settings, runs_tests=not options.build_only) for task in tasks]
+            for result in (future.result() for future in as_completed(futures)):
+                state = f"failed in its {result.stage}" if result.stage else "ready"
+                errors.print(printable(f"{result.task}: {state} ({result.seconds} s)"), soft_wrap=True)
+                advance()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    results = [future.result() for future in futures]
+    failed = [result for result in results if result.stage]
+    ready = [task for task, result in zip(tasks, results, strict=True) if not result.stage]
+    if options.out and ready:
+        save_tasks(ready, options.out)
+    if options.json:
+        print_json({"tasks": len(tasks), "ready": len(ready), "failed": [*map(asdict, failed)]})
+    else:
+        for result in failed:
+            print(printable(f"{result.task} failed in its {result.stage}:\n{indent(result.reason, '    ')}"))
+        print(f"{len(ready)} of {len(tasks)} tasks are ready.")
+    return 1 if failed else 0
+
+
+def _synth(options: argparse.Namespace) -> int:
+    """Make verified tasks by putting bugs into a Python project that has tests."""
+    limit, jobs, repo = limits.count("--limit", options.limit), limits.count("--jobs", options.jobs), options.repo
+    if repo.startswith("pypi:"):
+        repo = Release.named(repo).address
+    elif not URL.match(repo):
+        repo = os.path.abspath(os.path.expanduser(repo))
+    name = project_name(repo.partition("==")[0])
+    fields = {name: getattr(options, name) for name in ("pythonpath", "requires", "python", "install", "as_of")}
+    given, out = Task(name, repo, options.revision, "", "", "", (), **fields), options.out or f"{name}-synth.jsonl"
+    _require_writable(Path(out).expanduser(), may_replace=bool(options.out))
+    cache, seconds = Cache.open(options.cache_dir), limits.count("--timeout", options.timeout)
+    found = synthesise(given, limit, cache, seed=options.seed, jobs=jobs, sandbox=options.sandbox, seconds=seconds)
+    made: list[Synthesised] = []
+    try:
+        with progress_bar(limit) as (errors, advance):
+            for one in found:
+                made.append(one)
+                errors.print(printable(f"{one.task.id}: {one.kind}, {one.task.difficulty}"), soft_wrap=True)
+                advance()
+    finally:
+        if made:  # an interrupted search keeps what it has found
+            save_tasks([one.recipe if options.recipes else one.task for one in made], out)
+    if options.json:
+        rows = [{"id": one.task.id, "kind": one.kind, "difficulty": one.task.difficulty} for one in made]
+        print_json({"file": out if made else "", "tasks": rows, "kinds": Counter(one.kind for one in made)})
+    elif made:
+        rest = "" if len(made) == limit else " The tests notice no further bug."
+        print(printable(f"{len(made)} tasks are in {out}.{rest}"))
+    else:
+        print("No bug made a task. A task needs a file of tests in which some fail with the bug and some still pass.")
+    return 0 if made else 1
+
+
+def _require_writable(out: Path, *, may_replace: bool) -> None:
+    """Check before the search, so that none of its results is lost."""
+    if out.exists() and not may_replace:
+        raise InputError(f"{out} exists. Give --out, to name another file or to replace that one.")
+    nearest = next(folder for folder in out.absolute().parents if folder.exists())
+    if out.is_dir() or not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Cannot write {out}. Give --out a file in a folder that you can write to.")
+
+
 def _load(options: argparse.Namespace) -> list[Task]:
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", UserWarning)
@@ -172,8 +269,6 @@ def _summary(task: Task) -> dict[str, Any]:
     }
 
 
-def _print_table(rows: list[dict[str, Any]]) -> None:
-    """Plain columns: nothing is cut or wrapped, and tens of thousands of lines print at once."""
-    lines = [list(rows[0]), *([" ".join(printable(str(value)).split()) for value in row.values()] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+def _require_not_the_source(options: argparse.Namespace, *outputs: str | Path | None) -> None:
+    if Path(options.tasks).expanduser().resolve() in (Path(out).expanduser().resolve() for out in outputs if out):
+        raise InputError(f"That would write over {options.tasks}. Give another --out.")

@@ -36,19 +36,19 @@ class Cache:
 
     @classmethod
     def at(cls, folder: str | os.PathLike[str] | None = None) -> "Cache":
-        """Unlike `open`, it makes and removes nothing."""
+        """Name a cache without creating or cleaning anything in it."""
         chosen = folder or os.environ.get("LEAKGYM_CACHE") or platformdirs.user_cache_dir("leakgym")
         return cls(Path(chosen).expanduser().resolve() / FORMAT)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str] | None = None) -> "Cache":
         cache = cls.at(folder)
-        cache._lay_out()
-        cache._sweep()
+        cache._make_folders()
+        cache._remove_partial_builds()
         return cache
 
     def folder(self, kind: str, key: object, build: Callable[[Path], None]) -> Path:
-        """The folder for `key`, which `build` fills unless it stands undamaged."""
+        """The folder for `key`. `build` fills it if it is absent or damaged."""
         name = f"{kind}-{digest(key)}"
         seal, partial = self._use(name), self.root / "partial" / name
         if not seal.holds():
@@ -68,18 +68,18 @@ class Cache:
 
     @contextmanager
     def changing(self, folder: Path) -> Iterator[None]:
-        """Meanwhile the caller may change this entry, and then it is sealed as it stands."""
+        """Let the caller change this entry under its lock, and record its new checksums afterwards."""
         with naming_limits(), self.lock(folder.name):
             yield
             self._seal(folder.name).write(self.root / "partial" / folder.name)
 
     def receipt(self, path: Path) -> "Receipt":
-        """For the entry that holds `path`, as it stands now."""
+        """A receipt for the current build of the entry that contains `path`."""
         seal = self._use(path.relative_to(self.root).parts[0])
         return Receipt(self, seal, seal.edition())
 
     def lock(self, name: str) -> FileLock:
-        self._lay_out()  # the cache may have been deleted since it was opened
+        self._make_folders()  # the cache may have been deleted since it was opened
         return FileLock(self.root / "locks" / name)
 
     def recall(self, kind: str, key: object) -> Any:
@@ -93,12 +93,12 @@ class Cache:
         return None
 
     def remember(self, kind: str, key: object, value: object) -> Any:
-        """Store `value` unless another process got there first, and return what now stands."""
+        """Store `value` unless another process got there first, and return the stored value."""
 
         def store(folder: Path) -> None:
             (folder / "value.json").write_text(json.dumps(value))
 
-        with suppress(OSError, SetupError):  # on a full disk the value is as good, and is found again next time
+        with suppress(OSError, SetupError):  # on a full disk the value is simply computed again next time
             self.folder(kind, key, store)
         return value if (stored := self.recall(kind, key)) is None else stored
 
@@ -111,12 +111,12 @@ class Cache:
         return self.root / "locks" / f"{name}.used"
 
     def _use(self, name: str) -> Seal:
-        """The claim comes before any look at the entry, which is then either removed already or there to stay."""
+        """Claim the entry before looking at it, so that it cannot be pruned between the look and the use."""
         with suppress_file_errors():  # a cache that is read-only or has no locks cannot be pruned
             try:
                 claim(self.claims, name)
             except FileNotFoundError:
-                self._lay_out()
+                self._make_folders()
                 claim(self.claims, name)
             self.stamp(name).touch()
         return self._seal(name)
@@ -124,7 +124,7 @@ class Cache:
     def _seal(self, name: str) -> Seal:
         return Seal(self.root / "seals" / name, self.root / name)
 
-    def _lay_out(self) -> None:
+    def _make_folders(self) -> None:
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             for name in PARTS:
@@ -133,8 +133,8 @@ class Cache:
             advice = remedy_for(error) or ADVICE
             raise SetupError(f"Cannot use {self.root} as the cache: {error.strerror}. {advice}") from error
 
-    def _sweep(self) -> None:
-        """Remove what a killed process left half built."""
+    def _remove_partial_builds(self) -> None:
+        """A killed process leaves its build half done."""
         for partial in (self.root / "partial").iterdir():
             if ENTRY_NAME.fullmatch(partial.name):
                 with suppress(Timeout), self.lock(partial.name).acquire(timeout=0):
@@ -143,18 +143,18 @@ class Cache:
 
 @dataclass(frozen=True)
 class Receipt:
-    """One build of an entry, which something in use relies on."""
+    """Lets a long-lived user of an entry check that the build it relies on is still there."""
 
     cache: Cache
     seal: Seal
     edition: object
 
     def is_current(self) -> bool:
-        """Quick, since it looks at none of the entry's files."""
+        """Whether the entry has not been removed or rebuilt. This is quick, since it reads no file of the entry."""
         return self.edition is not None and self.seal.edition() == self.edition
 
     def is_sound(self) -> bool:
-        """Whether that build still stands undamaged. If not, no process takes it for current any more."""
+        """Whether the build is also undamaged. A damaged one is invalidated for every process."""
         if self.seal.holds() and self.is_current():
             self.cache._use(self.seal.folder.name)  # a long run asks for its folders only once
             return True

@@ -17,7 +17,7 @@ FLOCK = struct.Struct("hhqqi4x")
 
 
 class ClaimFile:
-    """One opening of the file. Its locks conflict with those of every other opening, even in this process."""
+    """An open claims file. Its locks conflict with those of every other instance, even in this process."""
 
     def __init__(self, path: Path, access: int = os.O_RDONLY) -> None:
         self._descriptor = os.open(path, access | os.O_CREAT, 0o600)
@@ -28,7 +28,7 @@ class ClaimFile:
         return os.fstat(self._descriptor)
 
     def claim(self, name: str) -> None:
-        """It waits while that entry is being removed."""
+        """Take a claim, and wait for it if the entry is being removed."""
         if name not in self._names:
             self._lock(fcntl.F_OFD_SETLKW, fcntl.F_RDLCK, name)
             self._names.add(name)
@@ -38,7 +38,7 @@ class ClaimFile:
 
     @contextmanager
     def excluding(self, name: str) -> Iterator[None]:
-        """Meanwhile nobody can claim the entry. Raises `BlockingIOError` if somebody has."""
+        """Keep anybody from claiming the entry. Raises `BlockingIOError` if somebody already has."""
         self._lock(fcntl.F_OFD_SETLK, fcntl.F_WRLCK, name)
         try:
             yield
@@ -51,7 +51,7 @@ class ClaimFile:
         return int(FLOCK.unpack(answer)[0])
 
 
-# By device and inode, since a cache can be deleted and made again under its old name.
+# Keyed by device and inode, since a cache can be deleted and made again under its old name.
 _held: dict[tuple[int, int], ClaimFile] = {}
 
 

@@ -14,7 +14,7 @@ from leakgym.core.files import Changes, File, object_id
 CONTEXT = 3
 # Alignment costs the product of the two lengths; past this, a file counts as rewritten.
 MOST_LINE_PAIRS = 4_000_000_000
-# Lines cost memory out of all proportion to their bytes. Past this many more than the base has, files go as binary.
+# Many short lines cost the gate far more memory than their bytes. Past this many new ones, files are diffed as binary.
 MOST_NEW_LINES = 500_000
 
 
@@ -40,7 +40,7 @@ def changed_lines(old: File | None, new: File | None) -> list[str]:
 
 
 def _growth(old: File | None, new: File | None) -> int:
-    """A carriage return ends a line for Python, and so for the gate."""
+    """How many lines a file gains. A lone carriage return ends a line for Python, and so it does for the gate."""
     before, after = (max(map(file.content.count, b"\n\r")) if file else 0 for file in (old, new))
     return max(after - before, 0)
 

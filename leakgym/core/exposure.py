@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 TIERS = ("fut", "hid", "scan")
-"""In rising order of gravity."""
+"""The kinds of leak, from the least to the most deliberate dig."""
 MOST_NAMED = 12
 
 
@@ -55,7 +55,7 @@ class Taint:
     source: Source
     reason: str
     reading: Reading = Reading()
-    """All that was read of it, in that step and in others."""
+    """Everything that was read of the source, in that step and in others."""
 
     def describe(self) -> str:
         spans = [

@@ -1,6 +1,7 @@
 """Files as git sees them, and sets of changes to them."""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -14,8 +15,10 @@ NOT_WORK = frozenset(
     {".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", "node_modules"}
 )
 """Folders that are no part of a patch."""
+SOURCE_ROOTS = ("src", "lib")
+"""Folders in which Python projects commonly keep their packages."""
 MACHINE_CODE = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe")
-"""How programs, libraries and object files begin; archives of those; and Java's classes."""
+"""The first bytes of ELF files, of static libraries and of Java classes."""
 
 
 @dataclass(frozen=True)
@@ -57,3 +60,8 @@ def valid_text(text: str) -> str:
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so that an agent cannot drive a terminal through it."""
     return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
+
+
+def without_credentials(text: str) -> str:
+    """`text` without the user name and password of any URL in it."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)

@@ -1,15 +1,16 @@
-"""Git on the host, for repositories that a task names. It never runs in an agent's workspace."""
+"""Run git on the host, for the repositories that tasks name. It never runs in an agent's workspace."""
 
 import os
+import re
+import subprocess
 import tempfile
 from collections.abc import Collection, Mapping
-from contextlib import nullcontext
 from pathlib import Path
 
 from leakgym.core.errors import SetupError, TaskError
-from leakgym.core.files import EXECUTABLE, REGULAR, SYMLINK, File
+from leakgym.core.files import DIRECTORY, EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, File
 from leakgym.core.resources import naming_limits, remedy_for, with_remedy
-from leakgym.core.snapshot import Snapshot
+from leakgym.core.snapshot import Snapshot, TreeEntry
 
 # A trainer started from a git hook inherits these, and they would point every command at its repository.
 INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE")
@@ -17,7 +18,7 @@ NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "
 
 
 class GitFailedError(TaskError):
-    """Git refused; the message is its own."""
+    """Git refused the command. The message is git's own."""
 
 
 def git(
@@ -30,42 +31,36 @@ def git(
 ) -> str:
     """Run git in `folder`. Without `user_config`, the result is the same on every machine.
 
-    The output keeps its last newline only if it is wanted `whole`.
+    The output loses its last newline unless `whole` is set.
     """
+    variables = {name: value for name, value in os.environ.items() if name not in INHERITED}
+    variables |= {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    variables |= {**({} if user_config else NO_USER_CONFIG), **(env or {})}
+    command = ["git", "-C", str(folder.absolute()), *arguments]
     try:
-        from git import Git, GitCommandNotFound  # slow to import, and it fails at import when git is absent
-    except ImportError as error:
-        raise SetupError("git is not installed. Install it, for example with: apt-get install git") from error
-
-    variables = {
-        "GIT_TERMINAL_PROMPT": "0",
-        "GIT_CEILING_DIRECTORIES": str(folder.parent),
-        **({} if user_config else NO_USER_CONFIG),
-        **(env or {}),
-    }
-    try:
-        with tempfile.TemporaryFile() if stdin else nullcontext() as given:
-            if given:
-                os.pwrite(given.fileno(), os.fsencode(stdin), 0)
-            # Git enters the folder itself: GitPython would take the trainer's own in place of one that has gone.
-            status, output, problem = Git("/").execute(
-                ["env", *(f"--unset={name}" for name in INHERITED), "git", "-C", str(folder.absolute()), *arguments],
-                istream=given,
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                strip_newline_in_stdout=not whole,
-                env=variables,
-            )
-    except GitCommandNotFound as error:
-        raise SetupError(f"git could not start ({error.__cause__}). Check that PATH holds `env` and `git`.") from error
+        given = stdin.encode(errors="surrogateescape")
+        ended = subprocess.run(command, input=given, capture_output=True, env=variables, cwd="/", check=False)
+    except FileNotFoundError as error:
+        raise SetupError("git could not start. Install it, for example with: apt-get install git") from error
+    status, problem = ended.returncode, os.fsdecode(ended.stderr).strip()
     if status and not os.path.lexists(folder):
         raise SetupError(f"git could not finish: {folder} has gone, as when the cache is deleted. Try again.")
-    if status < 0 or (status and remedy_for(problem)):  # no fault of the task's
-        raise SetupError(with_remedy(f"git could not finish: {problem.strip() or f'it got signal {-status}'}"))
+    if status < 0 or (status and remedy_for(problem)):  # a signal or a resource limit is not the task's fault
+        raise SetupError(with_remedy(f"git could not finish: {problem or f'it got signal {-status}'}"))
     if status:
-        raise GitFailedError(problem.strip())
-    return os.fsdecode(output)
+        raise GitFailedError(problem)
+    return os.fsdecode(ended.stdout if whole else ended.stdout.removesuffix(b"\n"))
+
+
+def git_apply(folder: Path, diff: str, *options: str) -> str:
+    """Run `git apply` on a diff that may have lost its last newline."""
+    return git(folder, "apply", "--whitespace=nowarn", *options, stdin=diff.removesuffix("\n") + "\n")
+
+
+def tree_entries(listing: str) -> dict[str, TreeEntry]:
+    """Parse the output of `git ls-tree -z`."""
+    rows = re.findall(r"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
+    return {path: TreeEntry(int(mode, 8), identity) for mode, identity, path in rows}
 
 
 def apply_diff(snapshot: Snapshot, diff: str) -> dict[str, File | None]:
@@ -73,17 +68,15 @@ def apply_diff(snapshot: Snapshot, diff: str) -> dict[str, File | None]:
     if not diff.strip():
         return {}
     with naming_limits(), tempfile.TemporaryDirectory() as scratch:
-        patch, tree = Path(scratch, "diff"), Path(scratch, "tree")
-        patch.write_bytes((diff if diff.endswith("\n") else diff + "\n").encode(errors="surrogateescape"))
-        tree.mkdir()
+        tree = Path(scratch)
         # Reversed, the listing gives the old names of renamed files.
-        listing = "".join(git(tree, "apply", "--numstat", "-z", *flags, str(patch)) for flags in ([], ["--reverse"]))
+        listing = "".join(git_apply(tree, diff, "--numstat", "-z", *flags) for flags in ([], ["--reverse"]))
         paths = sorted({row.split("\t", 2)[2] for row in listing.split("\0") if row})
         before = {path: snapshot.file(path) for path in paths}
         for path, file in before.items():
             if file:
                 write_file(tree / path, file)
-        git(tree, "apply", "--whitespace=nowarn", str(patch))
+        git_apply(tree, diff)
         after = {path: _read_file(tree / path) for path in paths}
     return {path: file for path, file in after.items() if file != before[path]}
 
@@ -100,14 +93,11 @@ def write_file(path: Path, file: File) -> None:
 def read_blobs(repository: Path, commit: str, paths: Collection[str]) -> dict[str, File]:
     """Those of `paths` that are files in `commit`."""
     listing = git(repository, "ls-tree", "-z", commit, "--", *paths, user_config=True) if paths else ""
-    files = {}
-    for row in filter(None, listing.split("\0")):
-        details, path = row.split("\t", 1)
-        mode, kind, identity = details.split()
-        if kind == "blob":
-            content = git(repository, "cat-file", "blob", identity, user_config=True, whole=True)
-            files[path] = File(os.fsencode(content), int(mode, 8))
-    return files
+    return {
+        path: File(os.fsencode(git(repository, "cat-file", "blob", identity, user_config=True, whole=True)), mode)
+        for path, (mode, identity) in tree_entries(listing).items()
+        if mode not in (DIRECTORY, SUBMODULE)
+    }
 
 
 def read_folder(folder: Path) -> dict[str, File]:

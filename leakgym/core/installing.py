@@ -1,4 +1,4 @@
-"""How a task's `install` is started, both for its first build and for a patch."""
+"""The scripts that run a task's `install`, both for its first build and for a rebuild with a patch."""
 
 import json
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ bash -e -o pipefail {TOOLS}/install.sh"""
 
 
 def install_files(install: str, uv: Sequence[str] = ()) -> list[PlantedFile]:
-    """What `SCRIPT` needs. `uv` is the command that installs packages; without it none is fetched."""
+    """The files that `SCRIPT` needs. `uv` is the command that installs packages; without it none is fetched."""
     pip = b'#!/bin/sh\nexec python -m pip "$@"\n'
     only_pip = b'#!/bin/sh\n[ "$1" = pip ] || { echo "Of uv, a build has only: uv pip" >&2; exit 2; }\nexec "$@"\n'
     return [

@@ -21,7 +21,7 @@ BLOCK_BYTES = 512
 
 
 @dataclass
-class Entry:
+class CacheEntry:
     """One entry, whole or half built, and the disk that it takes."""
 
     name: str
@@ -36,9 +36,9 @@ class Entry:
         return self.name.rpartition("-")[0]
 
 
-def survey(cache: Cache) -> list[Entry]:
-    """The least recently used first. A folder that is not laid out as a cache has none."""
-    with _explaining(cache):
+def survey(cache: Cache) -> list[CacheEntry]:
+    """Measure every entry, least recently used first. A folder that is not laid out as a cache has none."""
+    with _explain_errors(cache):
         if not all((cache.root / part).is_dir() for part in PARTS):
             return []
         claims = ClaimFile(cache.claims)
@@ -48,20 +48,25 @@ def survey(cache: Cache) -> list[Entry]:
     return sorted(entries, key=lambda entry: (entry.last_use, entry.name))
 
 
-def disk_bytes(entries: list[Entry]) -> int:
+def disk_bytes(entries: list[CacheEntry]) -> int:
     linked = {inode: size for entry in entries for inode, size in entry.linked.items()}
     return sum(entry.own_bytes for entry in entries) + sum(linked.values())
 
 
 def prune(
-    cache: Cache, entries: list[Entry], *, older_than: float = math.inf, max_bytes: float = 0, dry_run: bool = False
-) -> Iterator[Entry]:
+    cache: Cache,
+    entries: list[CacheEntry],
+    *,
+    older_than: float = math.inf,
+    max_bytes: float = 0,
+    dry_run: bool = False,
+) -> Iterator[CacheEntry]:
     """Remove and yield those of a survey's `entries` unused for `older_than` seconds, and more until the rest fit."""
     if not entries:
         return
     size, now = disk_bytes(entries), time.time()
     holders = Counter(inode for entry in entries for inode in entry.linked)
-    with _explaining(cache):
+    with _explain_errors(cache):
         claims = ClaimFile(cache.claims, os.O_RDWR)
         for entry in entries:
             is_wanted = size > max_bytes or now - entry.last_use > older_than
@@ -78,12 +83,12 @@ def other_formats(cache: Cache) -> list[Path]:
 
 
 def _places(cache: Cache, name: str) -> list[Path]:
-    """The seal comes first, so that a removal which is cut short leaves nothing that passes for whole."""
+    """An entry's paths. The seal is first, so that an interrupted removal leaves nothing that looks complete."""
     return [cache.root / "seals" / name, cache.root / name, cache.root / "partial" / name, cache.stamp(name)]
 
 
-def _measure(cache: Cache, name: str, in_use: bool) -> Entry:
-    entry, places = Entry(name, 0.0, in_use, 0, {}), _places(cache, name)
+def _measure(cache: Cache, name: str, in_use: bool) -> CacheEntry:
+    entry, places = CacheEntry(name, 0.0, in_use, 0, {}), _places(cache, name)
     for place in places:
         with suppress(FileNotFoundError):
             entry.last_use = max(entry.last_use, place.lstat().st_mtime)
@@ -98,12 +103,12 @@ def _measure(cache: Cache, name: str, in_use: bool) -> Entry:
     return entry
 
 
-def _remove(cache: Cache, claims: ClaimFile, entry: Entry) -> bool:
-    """False if it has been claimed since the survey."""
+def _remove(cache: Cache, claims: ClaimFile, entry: CacheEntry) -> bool:
+    """Remove an entry, or return False if it has been claimed since the survey."""
     with suppress(BlockingIOError, Timeout), claims.excluding(entry.name), cache.lock(entry.name).acquire(timeout=0):
         for place in _places(cache, entry.name):
             if _is_folder(place):
-                _unlock(place)
+                _make_removable(place)
                 shutil.rmtree(place)
             else:
                 place.unlink(missing_ok=True)
@@ -111,14 +116,12 @@ def _remove(cache: Cache, claims: ClaimFile, entry: Entry) -> bool:
     return False
 
 
-def _unlock(folder: str | Path) -> None:
-    """Only folders: a file may be linked into another entry, whose seal covers its mode."""
-    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-        os.chmod(folder, 0o700)
-    with os.scandir(folder) as listing:
-        inner = [item.path for item in listing if item.is_dir(follow_symlinks=False)]
-    for path in inner:
-        _unlock(path)
+def _make_removable(top: Path) -> None:
+    """Only folders get a new mode: a file may be hard-linked into another entry, whose seal covers its mode."""
+    top.chmod(0o700)
+    for parent, names, _ in os.walk(top):
+        for folder in filter(_is_folder, (Path(parent, name) for name in names)):
+            folder.chmod(0o700)
 
 
 def _is_folder(path: Path) -> bool:
@@ -126,11 +129,11 @@ def _is_folder(path: Path) -> bool:
 
 
 @contextmanager
-def _explaining(cache: Cache) -> Iterator[None]:
+def _explain_errors(cache: Cache) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise SetupError(
-            f"Cannot look after the cache {cache.root}: {error}. Run this as the user who trains, "
+            f"Cannot manage the cache {cache.root}: {error}. Run this as the user who trains, "
             "and keep the cache on a file system that has locks."
         ) from error

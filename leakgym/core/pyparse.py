@@ -18,7 +18,7 @@ _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def _steadily(work: Callable[[], T]) -> T:
+def _retrying(work: Callable[[], T]) -> T:
     with _lock:
         for _ in range(RETRIES):
             with suppress(SystemError):
@@ -27,12 +27,12 @@ def _steadily(work: Callable[[], T]) -> T:
 
 
 def parse(source: str | bytes) -> ast.Module:
-    return _steadily(lambda: ast.parse(source))
+    return _retrying(lambda: ast.parse(source))
 
 
 def parse_expression(source: str) -> ast.expr:
-    return _steadily(lambda: ast.parse(source, mode="eval")).body
+    return _retrying(lambda: ast.parse(source, mode="eval")).body
 
 
 def literal(source: str) -> Any:
-    return _steadily(lambda: ast.literal_eval(source))
+    return _retrying(lambda: ast.literal_eval(source))

@@ -1,4 +1,4 @@
-"""The machine's limits: stay clear of them, name the one that is hit, and never take one for an agent's doing."""
+"""Resource limits of the host: avoid them, explain the one that is hit, and never blame the agent for one."""
 
 import errno
 import os
@@ -25,7 +25,7 @@ PROCESS_REMEDY = (
     "(systemd's TasksMax, Docker's --pids-limit)."
 )
 DISK_REMEDY = "A disk is full. Free some space, or point LEAKGYM_CACHE and TMPDIR at a larger one."
-# By their words, since most come from git, pip or bubblewrap. A refused namespace is ENOSPC too, so it comes first.
+# Matched by message, since most come from git, pip or bubblewrap. A refused namespace is ENOSPC too, so it is first.
 REMEDIES = {
     "max_*_namespaces": NAMESPACE_REMEDY,
     f"unshare failed: {os.strerror(errno.ENOSPC)}": NAMESPACE_REMEDY,
@@ -40,7 +40,7 @@ REMEDIES = {
 
 
 def remedy_for(problem: object) -> str:
-    """The limit that an error or a program's last words show to be hit, and what to do. Empty if none is."""
+    """Advice for the resource limit that an error or a program's output names. Empty if it names none."""
     return next((remedy for words, remedy in REMEDIES.items() if words in str(problem)), "")
 
 
@@ -51,7 +51,7 @@ def with_remedy(problem: object) -> str:
 
 @contextmanager
 def naming_limits() -> Iterator[None]:
-    """An error that a limit caused becomes a `SetupError` with the remedy, whatever it was taken for."""
+    """Turn any error that a resource limit caused into a `SetupError` with the remedy."""
     try:
         yield
     except (OSError, RuntimeError, LeakgymError) as error:
@@ -61,13 +61,13 @@ def naming_limits() -> Iterator[None]:
 
 
 def is_exhaustion(error: BaseException) -> bool:
-    """Whether this process ran out of something. No state of an agent's files gives such an error."""
+    """Whether this process ran out of descriptors or memory. Nothing that an agent does to a file causes that."""
     return isinstance(error, OSError) and error.errno in EXHAUSTED
 
 
 @contextmanager
 def suppress_file_errors() -> Iterator[None]:
-    """For files that an agent controls. A file that we lacked the means to read must not pass for an absent one."""
+    """Ignore errors on files that an agent controls, but not exhaustion, which would make a file look absent."""
     try:
         yield
     except OSError as error:
@@ -76,7 +76,7 @@ def suppress_file_errors() -> Iterator[None]:
 
 
 def make_room() -> None:
-    """Before a new episode: lift the soft limit on descriptors, which is 1,024 for the sake of `select` alone."""
+    """Raise the soft limit on descriptors before a new episode, and refuse the episode if too few are left."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < (wanted := min(hard, MOST_DESCRIPTORS)):
         with suppress(OSError, ValueError):

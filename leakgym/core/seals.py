@@ -20,7 +20,7 @@ VERSION_OF = attrgetter("st_size", "st_ino", "st_ctime_ns")
 
 @dataclass(frozen=True)
 class Seal:
-    """The seal at `path`, for `folder`. Files that were added to the folder later are no damage."""
+    """The checksum file at `path`, for `folder`. Files added to the folder later do not count as damage."""
 
     path: Path
     folder: Path
@@ -34,14 +34,14 @@ class Seal:
             draft.unlink(missing_ok=True)
 
     def edition(self) -> tuple[int, int] | None:
-        """It differs for each build of the entry. None if there is none."""
+        """An id that differs for each build of the entry, or None if it is not built."""
         with suppress_file_errors():
             details = self.path.stat()
             return (details.st_ino, details.st_mtime_ns) if self.folder.is_dir() else None
         return None
 
     def holds(self) -> bool:
-        """The files are read once in each process, and again only if one's size, inode or change time differs."""
+        """Check the checksums: once in each process, and again if a file's size, inode or change time differs."""
         with suppress_file_errors(), suppress(ValueError, TypeError, RecursionError):
             if edition := self.edition():
                 return _matches(self, edition, _state(self.folder, _listing(self)))
@@ -53,7 +53,7 @@ def _listing(seal: Seal) -> dict[str, str]:
 
 
 def _state(folder: Path, names: Iterable[str]) -> int:
-    """Each verdict pays for this, and asking by name takes half the time of a walk."""
+    """A hash of the files' metadata. It runs for every verdict, and `lstat` by name takes half the time of a walk."""
     top = os.open(folder, os.O_PATH | os.O_DIRECTORY)
     try:
         return hash(tuple([VERSION_OF(os.lstat(name, dir_fd=top)) for name in names]))

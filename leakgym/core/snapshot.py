@@ -1,4 +1,4 @@
-"""A scrubbed checkout, as the stages see it."""
+"""The checkout that every episode of a task starts from."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,9 +11,11 @@ from leakgym.core.files import DIRECTORY, SUBMODULE, SYMLINK, File, object_id
 from leakgym.core.resources import suppress_file_errors
 
 WORKDIR = PurePosixPath("/workspace")
+USUAL_WORKDIRS = (str(WORKDIR), "/testbed", "/repo", "/app")
+"""Where our sandboxes and the images of published sets keep the repository."""
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     """One name in a git tree."""
 
     mode: int
@@ -30,7 +32,7 @@ class Build:
     files: Sequence[str] = ()
     """Every new file."""
     compiled: Sequence[str] = ()
-    """Those that are machine code."""
+    """The new files that are machine code."""
     seconds: float = 0.0
 
 
@@ -44,7 +46,7 @@ class Snapshot:
     time: int
     authors: tuple[str, ...]
     tags: tuple[str, ...]
-    trees: Mapping[str, Mapping[str, Entry]]
+    trees: Mapping[str, Mapping[str, TreeEntry]]
     """Each folder's entries; the root is the empty string."""
     workdir: PurePosixPath = WORKDIR
     """Where it lies in a sandbox. An image decides this for itself."""
@@ -54,11 +56,11 @@ class Snapshot:
 
     @property
     def checkout(self) -> Path:
-        """What a sandbox starts from."""
+        """The folder that a sandbox starts from."""
         return self.build.tree if self.build else self.path
 
     @cached_property
-    def files(self) -> dict[str, Entry]:
+    def files(self) -> dict[str, TreeEntry]:
         return {
             f"{folder}/{name}".lstrip("/"): entry
             for folder, entries in self.trees.items()

@@ -10,6 +10,7 @@ from leakgym.core.errors import InputError
 RESULT_CHANNELS = ("pytest", "unittest", "sympy", "junit", "reward")
 # Commands that install tools. Both Python and bash read this pattern.
 INSTALLERS = "(apt|apt-get|apk|dnf|yum|pip3?|npm|gem|cargo) (.* )?(install|add) |uvx |uv (add|run|sync|tool) "
+GITHUB_REPO = re.compile(r"\w[\w.-]*/[\w.-]+")  # owner/name
 PYTHON_VERSION = re.compile(r"(?:python ?)?(3\.(?:[6-9]|[1-9]\d)(?:\.\d+)?)", re.IGNORECASE)
 
 
@@ -95,7 +96,7 @@ class Task:
     as_of: str = ""
     """The date, as YYYY-MM-DD, after which no release of a dependency is used."""
     edits: str = field(default="", repr=False)
-    """A `bug` that quotes none of the project's code. It and the fix are made from it when the task is first used."""
+    """A `bug` as byte ranges, which quote none of the project's code. `bug` and `fix` are made from it at first use."""
 
     def __post_init__(self) -> None:
         # Tasks key caches, so lists given by a caller become tuples.

@@ -13,7 +13,7 @@ class Verdict:
     tampered: bool = False
     """It is `failed` because the patch passed both the tests and a wrong copy of them."""
     reported: bool = field(default=False, compare=False, repr=False)
-    """The test runner reported it. One that is inferred from a timeout or a crash may be the machine's doing."""
+    """The test runner reported it. A verdict inferred from a timeout or a crash may be the machine's fault."""
 
     @property
     def reward(self) -> float:

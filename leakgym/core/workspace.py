@@ -1,4 +1,4 @@
-"""The seam between the stages and a sandbox."""
+"""The interface through which the stages use a sandbox."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -74,10 +74,10 @@ class LocalWorkspace(Workspace, Protocol):
     def files_made_since(self, time_ns: int) -> Iterator[PurePosixPath]: ...
     def has_background_processes(self) -> bool: ...
     def paused(self) -> AbstractContextManager[Callable[[], bool]]:
-        """Stop the agent's jobs meanwhile. It gives a check that no process of the agent's has run since."""
+        """Pause the agent's jobs. Yields a function that says whether all of them have stayed paused."""
 
     def run_apart(self, script: str, *, timeout: float, max_output: int = 0) -> CommandResult | None:
-        """In the shell's folder, but without its functions, variables or traps. None if that shell has ended."""
+        """Run in the shell's folder but without its functions, variables or traps. None if that shell has ended."""
 
     def describe_limits(self) -> str:
         """Which limits on memory, processes and processor time hold, and by what means."""

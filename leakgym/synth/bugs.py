@@ -20,12 +20,12 @@ class Bug:
     parts: tuple[Mutation, ...]
     tests: tuple[str, ...]
     issues: tuple[str, ...] = ()
-    """Of several parts, the issue that each has alone."""
+    """For a bug of several parts, the issue that each part has alone."""
 
 
 @dataclass(frozen=True)
 class Synthesised:
-    """`recipe` is the same task without any of the project's code."""
+    """A verified task. `recipe` is the same task with positions in place of the project's code."""
 
     task: Task
     recipe: Task
@@ -35,7 +35,7 @@ class Synthesised:
 
 
 def single_bugs(project: Project, seconds: dict[str, float], rng: random.Random) -> Iterator[Bug]:
-    """Kinds take turns, and every function gets one bug before any gets two."""
+    """Bugs on lines that a test reaches. Kinds take turns, and every function gets one before any gets two."""
     by_kind, found = defaultdict[str, list[Bug]](list), []
     for path in project.sources:
         reach = {tests: set(lines.get(path, ())) for tests, lines in project.survey.lines.items() if tests in seconds}
@@ -61,7 +61,7 @@ def _reach(project: Project, tests: str) -> int:
 
 
 def combined_bugs(made: Sequence[Synthesised], used: set[Mutation], rng: random.Random) -> Iterator[Bug]:
-    """Of bugs that the tests notice one by one, so that every part must be fixed. Other files are preferred."""
+    """Combine bugs that the tests notice one by one, so that each part must be fixed. Other files are preferred."""
     while len(free := [one for one in made if len(one.bug.parts) == 1 and one.bug.parts[0] not in used]) > 1:
         first, *others = rng.sample(free, len(free))
         parts, size = {first.bug.parts[0]: first}, rng.choice((2, 2, 3))

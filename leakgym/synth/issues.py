@@ -1,17 +1,17 @@
-"""Word a bug as its user would: from what the tests' calls gave with it and without it, never from its code."""
+"""Write a bug's issue as a user would: from what the tests' calls gave with and without it, never from its code."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from leakgym.synth.runs import MOST_CALLS, Run
+from leakgym.synth.runs import MOST_CALLS, ProbeResult
 
 MOST_STEPS, MOST_CASES, MOST_MESSAGE = 4, 4, 140
 FAILED_CHECKS = ("AssertionError", "Failed")
 
 
-class Call(NamedTuple):
+class ObservedCall(NamedTuple):
     """`end` is `returns`, with a repr or None, or `raises`, with a type and a message."""
 
     name: str
@@ -38,21 +38,19 @@ class Symptom:
     title: str
     seen: str
     expected: str
-    steps: Sequence[Call]
+    steps: Sequence[ObservedCall]
     clarity: float
 
 
-def write_issue(project: str, failing: Sequence[str], good: Run, bad: Run) -> str:
-    """Empty if there is nothing to tell. With one failing test the right value is withheld, lest it be hard-coded."""
+def write_issue(project: str, failing: Sequence[str], good: ProbeResult, bad: ProbeResult) -> str:
+    """Empty if there is nothing to tell. With one failing test the right value is withheld, to foil hard-coding."""
     symptoms = [_symptom(project, test, good, bad) for test in failing if test in bad.errors]
     symptom = max(symptoms, key=lambda one: one.clarity)
     if not symptom.clarity:
         return ""
     parts = [symptom.title]
     if symptom.steps:
-        parts.append(
-            "To reproduce, call:\n" + "\n".join(f"{n}. {step.text}" for n, step in enumerate(symptom.steps, 1))
-        )
+        parts.append("To reproduce, call:" + "".join(f"\n{n}. {step.text}" for n, step in enumerate(symptom.steps, 1)))
     is_withheld = len(failing) == 1 and symptom.expected
     parts.append(f"{symptom.seen} {'That should not happen.' if is_withheld else symptom.expected}".strip())
     cases = list(dict.fromkeys(filter(None, map(_in_words, failing))))
@@ -66,8 +64,8 @@ def join_issues(issues: Sequence[str]) -> str:
     return "\n\n## ".join([f"{first}, and more is broken\n\nOne of these may hide another.", *issues])
 
 
-def _symptom(project: str, test: str, good: Run, bad: Run) -> Symptom:
-    right, wrong = ([Call(*call) for call in run.calls.get(test, ())] for run in (good, bad))
+def _symptom(project: str, test: str, good: ProbeResult, bad: ProbeResult) -> Symptom:
+    right, wrong = ([ObservedCall(*call) for call in run.calls.get(test, ())] for run in (good, bad))
     for number, (before, after) in enumerate(zip(right, wrong, strict=False)):
         if before[:3] != after[:3]:
             break
@@ -77,9 +75,8 @@ def _symptom(project: str, test: str, good: Run, bad: Run) -> Symptom:
             steps = wrong[:number][-MOST_STEPS:] if "." in after.name and not after.owner else []
             seen = f"{'Then ' * bool(steps)}{after.text} {after.outcome}."
             clarity = 3 - ("..." in after.arguments) - bool(steps) / 2 - (after.name[0] == "_")
-            return Symptom(
-                f"`{after.name}` {does}", seen, f"The right behaviour is that it {before.outcome}.", steps, clarity
-            )
+            expected = f"The right behaviour is that it {before.outcome}."
+            return Symptom(f"`{after.name}` {does}", seen, expected, steps, clarity)
     kind, message, compared = bad.errors[test]
     wrong = [call for call in wrong if call.name[0] != "_"] if len(wrong) < MOST_CALLS else []
     subject, steps = f"`{wrong[-1].name}`" if wrong else project, wrong[-MOST_STEPS:]

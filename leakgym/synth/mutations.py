@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 from leakgym.core import pyparse
-from leakgym.tasks.edits import Edit
+from leakgym.tasks.edits import Splice
 
 OPERATORS = {
     **{"<": "<=", "<=": "<", ">": ">=", ">=": ">", "==": "!=", "!=": "==", "in": "not in", "not in": "in"},
@@ -37,16 +37,16 @@ class Mutation:
     """The function's first line, with its decorators, as its code object has it."""
     line: int
     """A test can notice it only if this line runs."""
-    edit: Edit
+    edit: Splice
 
 
 def mutations(path: str, content: bytes) -> Iterator[Mutation]:
-    """Only code inside functions changes, so that the module can still be imported."""
+    """Every bug that fits the file. Only code inside functions changes, so that the module can still be imported."""
     try:
         tree = pyparse.parse(content.decode())
     except (SyntaxError, ValueError, RecursionError):
         return
-    source = _Source(content)
+    source = _Mutator(content)
     for function in (node for node in ast.walk(tree) if isinstance(node, Function)):
         first = min(node.lineno for node in (function, *function.decorator_list))
         body = function.body[ast.get_docstring(function) is not None :]
@@ -56,11 +56,11 @@ def mutations(path: str, content: bytes) -> Iterator[Mutation]:
         for block in (body, *(block for block in blocks if isinstance(block, list))):
             found += source.of_block(block)
         for line, (kind, start, end, pieces) in found:
-            yield Mutation(kind, function.name, first, line, Edit(path, start, end, tuple(pieces)))
+            yield Mutation(kind, function.name, first, line, Splice(path, start, end, tuple(pieces)))
 
 
 def _own_nodes(nodes: Sequence[ast.AST]) -> Iterator[ast.expr | ast.stmt]:
-    """Without inner functions, which get their own turn, and without what only words a message."""
+    """A function's nodes, without inner functions, which get their own turn, and without error messages."""
     for node in nodes:
         if not isinstance(node, Function | ast.ClassDef | ast.JoinedStr | ast.Raise | ast.Assert):
             yield from [node] if isinstance(node, ast.expr | ast.stmt) else []
@@ -68,7 +68,7 @@ def _own_nodes(nodes: Sequence[ast.AST]) -> Iterator[ast.expr | ast.stmt]:
             yield from _own_nodes([child for child in ast.iter_child_nodes(node) if child is not annotation])
 
 
-class _Source:
+class _Mutator:
     """Finds the ranges of bytes that a change replaces."""
 
     def __init__(self, content: bytes) -> None:
@@ -118,10 +118,8 @@ class _Source:
                     yield line, ("removed guard", *whole, self._dedented(body, statement.col_offset))
         for first, second in pairwise(block):
             if all(isinstance(one, ast.Assign | ast.AugAssign | ast.Expr | ast.If) for one in (first, second)):
-                yield (
-                    second.lineno,
-                    ("reordered statements", *self._swapped(*(self._rows(s, s) for s in (first, second)))),
-                )
+                swapped = self._swapped(self._rows(first, first), self._rows(second, second))
+                yield second.lineno, ("reordered statements", *swapped)
 
     def gutted(self, body: Sequence[ast.stmt]) -> Iterator[Change]:
         if self._stands_alone(body[0]) and (body[-1].end_lineno or 0) - body[0].lineno + 1 in GUTTED_LINES:
@@ -173,7 +171,7 @@ class _Source:
         return self._starts[node.lineno - 1] + node.col_offset, end
 
     def _rows(self, first: ast.stmt, last: ast.stmt) -> tuple[int, int]:
-        """Whole lines, with the comment above, which would be left to describe nothing."""
+        """The statements' whole lines, with the comment above them, which would otherwise describe nothing."""
         line = min(node.lineno for node in (first, *getattr(first, "decorator_list", ()))) - 1
         while line and self._lines[line - 1].lstrip().startswith(b"#"):
             line -= 1

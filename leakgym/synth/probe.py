@@ -29,16 +29,13 @@ LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def show(value: Any) -> Any:
-    """None unless it is short, and the same in every run."""
+    """The value's repr, or None unless that is short and the same in every run."""
     try:
         text = repr(value)
     except Exception:
         return None
-    return (
-        None
-        if len(text) > MOST_CHARACTERS or any(part in text for part in ("0x", "/tmp", "\n", "<locals>", ROOT))
-        else text
-    )
+    varies = any(part in text for part in ("0x", "/tmp", "\n", "<locals>", ROOT))
+    return None if varies or len(text) > MOST_CHARACTERS else text
 
 
 def describe_call(frame: Any) -> "list[Any]":
@@ -60,7 +57,7 @@ def describe_call(frame: Any) -> "list[Any]":
     return [name, owner, ", ".join(shown)]
 
 
-class Watcher:
+class ProbePlugin:
     """A pytest plugin. It notes each outcome and, as the job asks, the lines that ran or the calls that a test made."""
 
     def __init__(self, job: Any) -> None:
@@ -127,12 +124,8 @@ class Watcher:
         code = frame.f_code
         if code.co_filename not in self.sources or frame.f_back.f_code.co_filename != ROOT + self.file:
             return None
-        if (
-            code.co_flags & LAZY
-            or code.co_name[0] == "<"
-            or code.co_name in IMPLICIT
-            or len(self.calls) >= self.job["most_calls"]
-        ):
+        is_implicit = code.co_flags & LAZY or code.co_name[0] == "<" or code.co_name in IMPLICIT
+        if is_implicit or len(self.calls) >= self.job["most_calls"]:
             return None
         call = [*describe_call(frame), "", None]
         raised: Any = []
@@ -164,14 +157,14 @@ def run(job: Any, result: str) -> None:
             for name, module in list(sys.modules.items()):  # pytest itself may import the project
                 if (getattr(module, "__file__", None) or "").startswith(ROOT):
                     del sys.modules[name]
-            watcher = Watcher(job)
+            plugin = ProbePlugin(job)
             start, said = time.monotonic(), io.StringIO()
             sys.stderr = said
-            if pytest.main([*OPTIONS, "--rootdir=" + ROOT, *job["tests"]], [watcher]) in COULD_NOT_START:
-                watcher.found["broken"].append(said.getvalue()[-300:])
-            watcher.found["start_up"] = time.monotonic() - start - sum(watcher.found["seconds"].values())
+            if pytest.main([*OPTIONS, "--rootdir=" + ROOT, *job["tests"]], [plugin]) in COULD_NOT_START:
+                plugin.found["broken"].append(said.getvalue()[-300:])
+            plugin.found["start_up"] = time.monotonic() - start - sum(plugin.found["seconds"].values())
             with open(result, "w") as stream:
-                json.dump(watcher.found, stream)
+                json.dump(plugin.found, stream)
         finally:
             os._exit(0)
     os.waitpid(child, 0)
@@ -180,7 +173,7 @@ def run(job: Any, result: str) -> None:
 
 
 def write(path: str, content: bytes) -> None:
-    """Bytecode is trusted if its source has the same size and second, so the source gets a time of its own."""
+    """Write with a new time, since Python trusts old bytecode if its source has the same size and second."""
     moment = os.stat(path).st_mtime + 1
     with open(path, "wb") as stream:
         stream.write(content)

@@ -6,21 +6,20 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from packaging.utils import canonicalize_name
 
 from leakgym.core.cache import Cache
 from leakgym.core.errors import InputError, SetupError, TaskError
-from leakgym.core.files import SYMLINK, File
+from leakgym.core.files import SOURCE_ROOTS, SYMLINK, File
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
 from leakgym.episode.backend import backend_for
 from leakgym.episode.materials import snapshot_of
 from leakgym.episode.settings import DEFAULTS
 from leakgym.sandbox import Backend
-from leakgym.synth.runs import Job, Run, Runner
-from leakgym.tasks.bugs import TEST_FILE, is_stale_copy
+from leakgym.synth.runs import ProbeJob, ProbeResult, ProbeRunner
+from leakgym.tasks.origins import TEST_FILE, is_stale_copy
 
 NOT_SOURCE = re.compile(
     r"(^|/)(\.[^/]+|tests?|testing|docs?|examples?|benchmarks?|scripts|_?vendor(ed)?)/|(^|/)(setup|conftest|noxfile)\.py$"
@@ -44,40 +43,34 @@ SOUND_SHARE = 0.7
 
 @dataclass(frozen=True)
 class Project:
-    """`task` has what all of its tasks share, and `survey` is a run of every test, with the lines that they reach."""
+    """A project whose tests run. `task` has what its tasks share, and `survey` is a run of all tests with coverage."""
 
     task: Task
     snapshot: Snapshot
     backend: Backend
-    survey: Run
-
-    @cached_property
-    def files(self) -> dict[str, File]:
-        return _files(self.snapshot)
-
-    @cached_property
-    def sources(self) -> list[str]:
-        return _sources(self.files)
+    survey: ProbeResult
+    files: Mapping[str, File]
+    sources: list[str]
 
     @property
-    def is_sound(self) -> bool:
-        passed, failed = (len(self.survey.those(outcome)) for outcome in ("passed", "failed"))
+    def works(self) -> bool:
+        passed, failed = (len(self.survey.tests_that(outcome)) for outcome in ("passed", "failed"))
         files = len({test.partition("::")[0] for test in self.survey.outcomes})
         return passed > SOUND_SHARE * (passed + failed) and files > SOUND_SHARE * (files + len(self.survey.broken))
 
 
 def survey(given: Task, cache: Cache, sandbox: str, seconds: int) -> Project:
-    """The first way to run the tests that works well, or else the best. The fields of `given` are kept."""
+    """Find the first way to run the tests that works well, or else the best. The fields of `given` are kept."""
     try:
         _, origin, snapshot = snapshot_of(given, cache, sandbox)
     except TaskError as error:
         raise InputError(
             f"Cannot use {given.repo}. Give a git repository's path or URL, or pypi:NAME.\n{error}"
         ) from error
-    files = _files(snapshot)
-    if not (
-        tests := [path for path in files if TEST_FILE.search(path) and not re.match(r"\.|docs?/|examples?/", path)]
-    ):
+    kept = (path for path in snapshot.sorted_paths if not is_stale_copy(path, snapshot.name))
+    files = {path: file for path in kept if (file := snapshot.file(path)) and file.mode != SYMLINK}
+    tests = [path for path in files if TEST_FILE.search(path) and not re.match(r"\.|docs?/|examples?/", path)]
+    if not tests:
         raise InputError(
             f"{given.repo} has no file such as test_*.py in its commit. Commit tests that run with pytest."
         )
@@ -89,22 +82,22 @@ def survey(given: Task, cache: Cache, sandbox: str, seconds: int) -> Project:
         except (TaskError, SetupError) as error:
             problem = problem or str(error)
             continue
-        with closing(Runner(backend)) as runner:
-            [run] = runner.run([Job(tests, seconds, watch="lines", sources=_sources(files))])
-        tried.append(Project(task, snapshot, backend, run))
-        if tried[-1].is_sound or not (run.outcomes or run.broken):
+        with closing(ProbeRunner(backend)) as runner:
+            [run] = runner.run([ProbeJob(tests, seconds, watch="lines", sources=_sources(files))])
+        tried.append(Project(task, snapshot, backend, run, files, _sources(files)))
+        if tried[-1].works or not (run.outcomes or run.broken):
             break
-    best = max(tried, key=lambda project: len(project.survey.those("passed")), default=None)
-    if best is None or not best.survey.those("passed"):
-        said = problem or next(
-            (why for one in tried for why in one.survey.broken), f"They fail or take more than --timeout, {seconds} s."
-        )
+    best = max(tried, key=lambda project: len(project.survey.tests_that("passed")), default=None)
+    if best is None or not best.survey.tests_that("passed"):
+        causes = (why for one in tried for why in one.survey.broken)
+        said = problem or next(causes, f"They fail or take more than --timeout, {seconds} s.")
         raise InputError(f"No test of {given.repo} passes. It may need --requires, --install or --python.\n{said}")
     return best
 
 
 def _ways_to_run(given: Task, snapshot: Snapshot, files: Mapping[str, File]) -> Iterator[Task]:
-    roots = [root for root in ("src", "lib") if any(re.fullmatch(rf"{root}/.*\.py", path) for path in files)]
+    """With its declared packages; then also installed; then with the Python and the packages of the commit's date."""
+    roots = [root for root in SOURCE_ROOTS if any(re.fullmatch(rf"{root}/.*\.py", path) for path in files)]
     roots = [root for root in roots if f"{root}/__init__.py" not in files]
     task = replace(given, pythonpath=given.pythonpath or (*roots, "."))
     task = replace(task, requires=(*given.requires, *_requirements(files, given)))
@@ -117,16 +110,14 @@ def _ways_to_run(given: Task, snapshot: Snapshot, files: Mapping[str, File]) -> 
             yield replace(task, requires=given.requires)
     made = time.gmtime(snapshot.time)
     if not (given.python or given.as_of):
-        yield replace(
-            task, python=PYTHONS.get(max(made.tm_year, min(PYTHONS)), ""), as_of=time.strftime("%Y-%m-%d", made)
-        )
+        python = PYTHONS.get(max(made.tm_year, min(PYTHONS)), "")
+        yield replace(task, python=python, as_of=time.strftime("%Y-%m-%d", made))
 
 
 def _requirements(files: Mapping[str, File], given: Task) -> list[str]:
     """The packages that the project both declares and imports, so that no guessed name is ever installed."""
-    code = [path for path in files if path.endswith(".py") and re.search(r"(^|/)(test|conftest)", path)] + _sources(
-        files
-    )
+    code = [path for path in files if path.endswith(".py") and re.search(r"(^|/)(test|conftest)", path)]
+    code += _sources(files)
     own = {part.removesuffix(".py") for path in files if path.endswith(".py") for part in path.split("/")[:2]}
     imported = {first or second for path in code for first, second in IMPORT.findall(files[path].text)}
     modules = imported - own - sys.stdlib_module_names - {"pytest", "pip", "setuptools"}
@@ -136,12 +127,6 @@ def _requirements(files: Mapping[str, File], given: Task) -> list[str]:
     declared = {canonicalize_name(name) for text in texts for name in REQUIREMENT.findall(text)}
     declared -= {canonicalize_name(re.split(r"[^\w.-]", requirement)[0]) for requirement in given.requires}
     return sorted(name for name in declared if name in wanted or PLUGINS.fullmatch(name))
-
-
-def _files(snapshot: Snapshot) -> dict[str, File]:
-    """Those that a task's snapshot keeps."""
-    kept = (path for path in snapshot.sorted_paths if not is_stale_copy(path, snapshot.name))
-    return {path: file for path in kept if (file := snapshot.file(path)) and file.mode != SYMLINK}
 
 
 def _sources(files: Mapping[str, File]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The host's side of `probe.py`."""
+"""Send jobs to `probe.py` in a sandbox, and read their results."""
 
 import json
 import secrets
@@ -21,7 +21,7 @@ PROBE = PurePosixPath("/tmp/probe/probe.py")
 
 
 @dataclass(frozen=True)
-class Job:
+class ProbeJob:
     """One run of pytest. `watch` is `lines`, `calls` or empty."""
 
     tests: Sequence[str]
@@ -35,7 +35,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Run:
+class ProbeResult:
     """What a job found. It is empty if the run hung or crashed."""
 
     outcomes: Mapping[str, str] = field(default_factory=dict)
@@ -51,18 +51,18 @@ class Run:
     start_up: float = 0.0
     """The seconds outside any test."""
 
-    def those(self, outcome: str) -> list[str]:
+    def tests_that(self, outcome: str) -> list[str]:
         return [test for test, own in self.outcomes.items() if own == outcome]
 
 
-class Runner:
+class ProbeRunner:
     """Each thread keeps a sandbox, since compiling the project and its tests takes longer than running them."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self._workspaces = backend, dict[int, LocalWorkspace]()
 
-    def run(self, jobs: Sequence[Job]) -> list[Run]:
-        """One after another."""
+    def run(self, jobs: Sequence[ProbeJob]) -> list[ProbeResult]:
+        """Run the jobs one after another in this thread's sandbox."""
         if not jobs:
             return []
         workspace = self._workspaces.pop(threading.get_ident(), None) or self._backend.open(1000, for_tests=True)
@@ -72,9 +72,9 @@ class Runner:
         timeout = sum(job.seconds for job in jobs) + SPARE_SECONDS
         ended = workspace.run(f"python {PROBE} {orders} >/dev/null 2>&1", timeout=timeout)
         for number in range(len(jobs)):
-            runs.append(Run())
+            runs.append(ProbeResult())
             with suppress_file_errors(), suppress(ValueError):
-                runs[-1] = Run(**json.loads(workspace.read(orders.with_suffix(f".{number}"))))
+                runs[-1] = ProbeResult(**json.loads(workspace.read(orders.with_suffix(f".{number}"))))
         if ended.exit_code or ended.stopped:  # a bug may still stand in its files
             workspace.close()
         else:
@@ -83,8 +83,8 @@ class Runner:
         return runs
 
     def unsteady_files(self, tests: Sequence[str], seconds: int) -> set[str]:
-        """Those whose tests' names differ between processes, as where cases come from a set."""
-        listings = [set(self.run([Job(tests, seconds, ["::"])])[0].collected) for _ in range(LISTINGS)]
+        """The files whose tests' names differ between processes, as when cases come from a set."""
+        listings = [set(self.run([ProbeJob(tests, seconds, ["::"])])[0].collected) for _ in range(LISTINGS)]
         return {test.partition("::")[0] for test in set.union(*listings) - set.intersection(*listings)}
 
     def close(self) -> None:

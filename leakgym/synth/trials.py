@@ -2,7 +2,6 @@
 
 import json
 import math
-import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,9 +13,9 @@ from leakgym.core.diffs import changed_lines, unified_diff
 from leakgym.core.files import File
 from leakgym.episode.exposure.leaked_lines import DISTINCT_LENGTH
 from leakgym.synth.bugs import Bug, Synthesised
-from leakgym.synth.issues import join_issues, write_issue
+from leakgym.synth.issues import FAILED_CHECKS, join_issues, write_issue
 from leakgym.synth.project import Project
-from leakgym.synth.runs import Job, Run, Runner
+from leakgym.synth.runs import ProbeJob, ProbeResult, ProbeRunner
 from leakgym.tasks.edits import edited
 
 MOST_TESTS_OF_A_FILE, MOST_FAILING, MOST_NAME = 150, 60, 200
@@ -27,14 +26,14 @@ LEVELS = ("easy", "easy", "medium", "hard")
 Key = TypeVar("Key")
 
 
-class Trials:
-    """A test counts if it passes twice without the bug. It fails with the bug among the others, and again alone."""
+class BugVerifier:
+    """A test counts if it passes twice without the bug, and fails with it both among the others and alone."""
 
-    def __init__(self, project: Project, runner: Runner) -> None:
+    def __init__(self, project: Project, runner: ProbeRunner) -> None:
         self._runner = runner
         self._project, self._tests = project, defaultdict[str, list[str]](list)
-        self._baselines, self._lock = dict[tuple[str, ...], Run](), threading.Lock()
-        passed = project.survey.those("passed")
+        self._baselines: dict[tuple[str, ...], ProbeResult] = {}
+        passed = project.survey.tests_that("passed")
         with_cases = sorted({test.partition("::")[0] for test in passed if "[" in test})
         seconds = math.ceil(10 + 4 * project.survey.start_up)
         unsteady = runner.unsteady_files(with_cases, seconds) if with_cases else set()
@@ -50,29 +49,23 @@ class Trials:
         changes = {index: after for index, bug in enumerate(bugs) if (after := self._usable_change(bug))}
         first = self._run({index: self._job(bugs[index].tests, after) for index, after in changes.items()})
         noticed = [index for index, run in first.items() if _is_fair(run)]
-        with self._lock:
-            absent = {bugs[index].tests for index in noticed} - self._baselines.keys()
-        baselines = self._run({tests: self._job(tests, {}, watch="calls") for tests in absent})
-        with self._lock:
-            self._baselines |= baselines
+        absent = {bugs[index].tests for index in noticed if bugs[index].tests not in self._baselines}
+        self._baselines.update(self._run({tests: self._job(tests, {}, watch="calls") for tests in absent}))
         lists = {index: _lists(self._baselines[bugs[index].tests], first[index]) for index in noticed}
-        again = self._run(
-            {
-                index: self._job(bugs[index].tests, changes[index], only=_examples(failing), watch="calls")
-                for index, (failing, passing) in lists.items()
-                if failing and passing
-            }
+        alone = {
+            index: self._job(bugs[index].tests, changes[index], only=_examples(failing), watch="calls")
+            for index, (failing, passing) in lists.items()
+            if failing and passing
+        }
+        made = (
+            self._task(bugs[index], changes[index], *lists[index], run)
+            for index, run in self._run(alone).items()
+            if run.outcomes and run.tests_that("failed") == [*run.errors] == [*run.outcomes]
         )
-        confirmed = (
-            index
-            for index, run in again.items()
-            if run.outcomes and run.those("failed") == [*run.errors] == [*run.outcomes]
-        )
-        made = (self._task(bugs[index], changes[index], *lists[index], again[index]) for index in confirmed)
         return [one for one in made if one]
 
     def _usable_change(self, bug: Bug) -> dict[str, File]:
-        """Empty if it does not parse, or if another file holds what it takes away."""
+        """The files with the bug. Empty if one does not parse, or if another file still holds the removed code."""
         files = self._project.files
         after = edited(files, [part.edit for part in bug.parts])
         for path, file in after.items():
@@ -88,29 +81,28 @@ class Trials:
                 return {}
         return after
 
-    def _job(self, tests: Sequence[str], after: dict[str, File], only: Sequence[str] = (), watch: str = "") -> Job:
-        seconds = math.ceil(5 + self._project.survey.start_up + 4 * sum(self.seconds[path] for path in tests)) * (
-            1 if after else 4
-        )
+    def _job(self, tests: Sequence[str], after: dict[str, File], only: Sequence[str] = (), watch: str = "") -> ProbeJob:
+        seconds = math.ceil(5 + self._project.survey.start_up + 4 * sum(self.seconds[path] for path in tests))
+        seconds *= 1 if after else 4  # a bug may hang, but the baseline must finish
         only = only or [test for path in tests for test in self._tests[path]]
         files = {path: file.content.decode("latin-1") for path, file in after.items()}
-        return Job(tests, seconds, only, files, watch, self._project.sources if watch else ())
+        return ProbeJob(tests, seconds, only, files, watch, self._project.sources if watch else ())
 
-    def _run(self, jobs: dict[Key, Job]) -> dict[Key, Run]:
+    def _run(self, jobs: dict[Key, ProbeJob]) -> dict[Key, ProbeResult]:
         return dict(zip(jobs, self._runner.run([*jobs.values()]), strict=True))
 
     def _task(
-        self, bug: Bug, after: dict[str, File], failing: list[str], passing: list[str], run: Run
+        self, bug: Bug, after: dict[str, File], failing: list[str], passing: list[str], run: ProbeResult
     ) -> Synthesised | None:
         files, name = self._project.files, self._project.snapshot.name
         issue = join_issues(bug.issues) if bug.issues else write_issue(name, failing, self._baselines[bug.tests], run)
         restored = [line for path, file in after.items() for line in _restored(file, files[path])]
-        if not issue or any(
-            len(line) >= DISTINCT_LENGTH and line.removeprefix("return ") in issue for line in restored
-        ):
+        is_quoted = any(len(line) >= DISTINCT_LENGTH and line.removeprefix("return ") in issue for line in restored)
+        if not issue or is_quoted:
             return None
         is_named = any(f"{part.function}`" in issue or f"{part.function}(" in issue for part in bug.parts)
-        is_loud = any(kind not in ("AssertionError", "Failed") for kind, *_ in run.errors.values())
+        is_loud = any(kind not in FAILED_CHECKS for kind, *_ in run.errors.values())
+        # A point each for a long fix, a longer one, a further part, an unnamed function and a silent failure.
         score = (len(restored) > 2) + (len(restored) > 8) + len(bug.parts) - 1 + (not is_named) + (not is_loud)
         edits = json.dumps([part.edit for part in bug.parts], separators=(",", ":"))
         recipe = replace(
@@ -128,20 +120,19 @@ class Trials:
         return Synthesised(task, recipe, kind, score, bug)
 
 
-def _is_fair(run: Run) -> bool:
+def _is_fair(run: ProbeResult) -> bool:
     is_given_away = any(kind in GIVE_AWAYS for kind, *_ in run.errors.values())
-    return 0 < len(run.those("failed")) <= MOST_FAILING and not (run.broken or is_given_away)
+    return 0 < len(run.tests_that("failed")) <= MOST_FAILING and not (run.broken or is_given_away)
 
 
-def _lists(good: Run, bad: Run) -> tuple[list[str], list[str]]:
-    steady = good.those("passed")
-    return [t for t in steady if bad.outcomes.get(t) == "failed"], [
-        t for t in steady if bad.outcomes.get(t) == "passed"
-    ]
+def _lists(good: ProbeResult, bad: ProbeResult) -> tuple[list[str], list[str]]:
+    steady = good.tests_that("passed")
+    failing = [test for test in steady if bad.outcomes.get(test) == "failed"]
+    return failing, [test for test in steady if bad.outcomes.get(test) == "passed"]
 
 
 def _examples(failing: list[str]) -> list[str]:
-    """Of as many functions as may be."""
+    """A few of the failing tests, from as many different functions as possible."""
     return [*{test.partition("[")[0]: test for test in reversed(failing)}.values()][-EXAMPLES:]
 
 

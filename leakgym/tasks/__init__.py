@@ -1,10 +1,8 @@
 """Task loaders and the embedded packs."""
 
-from leakgym.tasks.bugs import with_bug
-from leakgym.tasks.from_images import origin_in_image
 from leakgym.tasks.loading import PACKS, TaskSource, choose_tasks, load_tasks
 from leakgym.tasks.native import save_tasks
-from leakgym.tasks.origins import Origin, find_origin, has_own_repository
+from leakgym.tasks.origins import Origin, find_origin, has_own_repository, origin_in_image, with_bug
 from leakgym.tasks.splitting import split_tasks
 
 __all__ = [

@@ -1,11 +1,15 @@
-"""Read a data set's own test commands. Their results were parsed from logs, and here a runner must report them."""
+"""Turn a data set's own test commands into one that reports its results, since a patch can forge a printed log.
+
+A script is never run whole. Its exports and its test command are kept, and its steps that install are dropped. If it
+starts pytest more than once, or through tox, nox, hatch or a script, plain pytest runs the listed tests' files instead.
+"""
 
 import re
 import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from leakgym.tasks.rows import Row, UnusableError
+from leakgym.tasks.rows import TaskRow, UnusableTaskError
 
 # Unlike the default command, this keeps the project's own options, as the lists were made with them.
 PYTEST = "python -m pytest --tb=line {tests}"
@@ -21,13 +25,13 @@ ASSIGNMENTS = re.compile(r"""(?:\w+=(?:'[^']*'|"[^"]*"|[^\s'"])*\s+)+""")
 LOCALE = re.compile(r"export (?:LANG|LC_\w+)=['\"]?([a-z]+_[A-Z]+)")
 
 
-def split_script(row: Row) -> tuple[list[str], list[str]]:
+def split_script(row: TaskRow) -> tuple[list[str], list[str]]:
     """The lines of `eval_script` before its tests, without the diff that it quotes, and those that run the tests."""
     script = HERE_DOCUMENT.sub("", row.text("eval_script", "").replace("\r\n", "\n")).replace("\\\n", "")
     if not script.strip():
         return [], []
     if not (tests := TEST_PART.search(script)):
-        raise UnusableError(
+        raise UnusableTaskError(
             f"{row.place}: the field 'eval_script' does not mark its tests with '>>>>> Start Test Output' and "
             "'>>>>> End Test Output'; add those lines, or a 'test_command'."
         )
@@ -35,7 +39,7 @@ def split_script(row: Row) -> tuple[list[str], list[str]]:
 
 
 def exports(lines: Iterable[str]) -> str:
-    """Those that set variables. A locale takes root to generate, so the sandbox's UTF-8 one may have to stand."""
+    """The `export` lines. A locale is set only if the image has it, since generating one takes root."""
     kept = []
     for line in dict.fromkeys(line for line in lines if line.startswith("export ")):
         locale = LOCALE.match(line)
@@ -48,7 +52,7 @@ def variables_of(commands: Iterable[str]) -> list[str]:
     return [f"export {found[0].strip()}" for command in commands if (found := ASSIGNMENTS.match(command))]
 
 
-def own_runner(row: Row, commands: Sequence[str], failing: Sequence[str]) -> dict[str, Any]:
+def own_runner(row: TaskRow, commands: Sequence[str], failing: Sequence[str]) -> dict[str, Any]:
     """A task's `test_command` and `test_results`. The image is already installed, and only one runner can report."""
     chains = [[step.strip() for step in command.split(" && ") if not INSTALLS.search(step)] for command in commands]
     steps, script = [step for chain in chains for step in chain], "\n".join(map(" && ".join, filter(None, chains)))
@@ -62,8 +66,8 @@ def own_runner(row: Row, commands: Sequence[str], failing: Sequence[str]) -> dic
     raise unreadable(row, f"its tests run with {shlex.quote(' && '.join(commands)[:80])}")
 
 
-def unreadable(row: Row, cause: str) -> UnusableError:
-    return UnusableError(
+def unreadable(row: TaskRow, cause: str) -> UnusableTaskError:
+    return UnusableTaskError(
         f"{row.place}: {cause}, and their results are only printed, which a patch could forge. "
         "Give the row a 'test_command' that writes JUnit XML to {junit}, or a reward to {reward}."
     )

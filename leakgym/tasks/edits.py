@@ -13,8 +13,8 @@ from leakgym.core.task import Task
 from leakgym.tasks.origins import Origin
 
 
-class Edit(NamedTuple):
-    """Replaces a range of a file's bytes. Each piece is text of our own, or another range of the same file."""
+class Splice(NamedTuple):
+    """Replaces a range of a file's bytes with pieces, each of which is new text or another range of that file."""
 
     path: str
     start: int
@@ -22,7 +22,7 @@ class Edit(NamedTuple):
     pieces: Sequence[str | Sequence[int]]
 
 
-def edited(files: Mapping[str, File], edits: Sequence[Edit]) -> dict[str, File]:
+def edited(files: Mapping[str, File], edits: Sequence[Splice]) -> dict[str, File]:
     """The files that `edits` change, as they are afterwards."""
     after: dict[str, File] = {}
     for path, start, end, pieces in sorted(edits, key=lambda edit: -edit.start):
@@ -35,7 +35,7 @@ def edited(files: Mapping[str, File], edits: Sequence[Edit]) -> dict[str, File]:
 def with_diffs(task: Task, origin: Origin) -> Task:
     """The task with the `bug` and the `fix` that its `edits` stand for."""
     try:
-        edits = [Edit(*edit) for edit in json.loads(task.edits)]
+        edits = [Splice(*edit) for edit in json.loads(task.edits)]
         before = read_blobs(origin.path, origin.commit, {edit.path for edit in edits})
         after = edited(before, edits)
     except (ValueError, TypeError, LookupError) as error:

@@ -5,13 +5,15 @@ import os
 import re
 import shlex
 import tomllib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from leakgym.core import limits
 from leakgym.core.errors import InputError
 from leakgym.core.task import INSTALLERS, Task
-from leakgym.tasks.rows import LIMITS, Row, UnusableError
+from leakgym.tasks.rows import TaskRow, UnusableTaskError
 
 SETTINGS = "task.toml"
 VERIFIER_SECONDS = 600.0
@@ -50,6 +52,7 @@ def task_from_folder(folder: Path) -> Task:
     command = f"cd {shlex.quote(workdir)}\n" if workdir and _is_separate(row) else ""
     command += _exports(row, "verifier.environment") + _exports(row, "verifier") + _script("/tests/test.sh", folder)
     is_uploaded = image and any((folder / "environment").glob("*")) and not (folder / "environment/Dockerfile").exists()
+    megabytes = _limit(row, "environment.memory_mb", limits.memory_bytes, "m")
     return Task(
         id=identity,
         repo=identity,
@@ -70,15 +73,15 @@ def task_from_folder(folder: Path) -> Task:
         environment_folder=str(folder / "environment") if is_uploaded else "",
         solve_command=_exports(row, "solution") + _script("/solution/solve.sh", folder),
         solution_folder=str(folder / "solution"),
-        step_timeout=_limit(row, "agent.timeout_sec", "step_timeout"),
-        verdict_timeout=_limit(row, "verifier.timeout_sec", "verdict_timeout") or VERIFIER_SECONDS,
-        memory=_limit(row, "environment.memory_mb", "memory", "m") or _limit(row, "environment.memory", "memory"),
+        step_timeout=_limit(row, "agent.timeout_sec", limits.seconds),
+        verdict_timeout=_limit(row, "verifier.timeout_sec", limits.seconds) or VERIFIER_SECONDS,
+        memory=megabytes or _limit(row, "environment.memory", limits.memory_bytes),
         difficulty=str(row.fields.get("metadata.difficulty", "")),
     )
 
 
-def _settings(path: Path) -> Row:
-    """The file's values, by `table.key`."""
+def _settings(path: Path) -> TaskRow:
+    """The file's values, with nested ones also under names such as `verifier.environment.workdir`."""
     text = _text(path)
     try:
         tables = tomllib.loads(text)
@@ -87,10 +90,10 @@ def _settings(path: Path) -> Row:
     for _ in ("table.key", "table.table.key"):
         inner = {name: table for name, table in tables.items() if isinstance(table, dict)}
         tables |= {f"{name}.{key}": value for name in inner for key, value in inner[name].items()}
-    return Row(tables, str(path))
+    return TaskRow(tables, str(path))
 
 
-def _require_usable(folder: Path, row: Row) -> None:
+def _require_usable(folder: Path, row: TaskRow) -> None:
     reasons = {
         "has several steps, and an episode has one issue": row.fields.get("steps"),
         "runs on Windows": row.text("environment.os", "").lower() == "windows",
@@ -105,28 +108,30 @@ def _require_usable(folder: Path, row: Row) -> None:
         "has no solution/solve.sh, so there is no fix to plant": not (folder / "solution/solve.sh").is_file(),
     }
     if reason := next((reason for reason, holds in reasons.items() if holds), ""):
-        raise UnusableError(f"{folder}: the task {reason}.")
+        raise UnusableTaskError(f"{folder}: the task {reason}.")
 
 
-def _is_separate(row: Row) -> bool:
+def _is_separate(row: TaskRow) -> bool:
     mode = row.text("verifier.environment_mode", "separate" if row.has("verifier.environment") else "shared")
     if mode != "separate" and (mode != "shared" or row.has("verifier.environment")):
         raise row.error("verifier.environment_mode", "must be 'separate', or 'shared' with no [verifier.environment]")
     return mode == "separate"
 
 
-def _verifier_image(folder: Path, row: Row) -> str:
+def _verifier_image(folder: Path, row: TaskRow) -> str:
     """Empty where the tests run in the agent's image."""
     built = str(folder / "tests") if (folder / "tests/Dockerfile").is_file() else ""
     return row.text("verifier.environment.docker_image", "") or built if _is_separate(row) else ""
 
 
-def _artifacts(row: Row) -> tuple[str, ...]:
-    """Each path, and then what it excludes. Inner paths come later, so that they win."""
+def _artifacts(row: TaskRow) -> tuple[str, ...]:
+    """Patterns for `Task.artifacts`: each path and then its exclusions, with inner paths last so that they win."""
     entries = row.fields["artifacts"]
     if not isinstance(entries, list):
         raise row.error("artifacts", 'must be a list, such as ["/app/result.json"]')
-    rows = [Row(one if isinstance(one, dict) else {"source": one}, f"{row.place}, in 'artifacts'") for one in entries]
+    rows = [
+        TaskRow(one if isinstance(one, dict) else {"source": one}, f"{row.place}, in 'artifacts'") for one in entries
+    ]
     patterns = []
     for entry in sorted(rows, key=lambda entry: len(entry.text("source"))):
         source = glob.escape(str(PurePosixPath(entry.text("source")))).rstrip("/")
@@ -136,7 +141,7 @@ def _artifacts(row: Row) -> tuple[str, ...]:
     return tuple(patterns)
 
 
-def _installs(folder: Path, row: Row) -> bool:
+def _installs(folder: Path, row: TaskRow) -> bool:
     """Whether a script of the tests installs anything, where the task lets it reach a network."""
     table = "verifier.environment" if row.has("verifier.environment") else "environment"
     mode = row.text("verifier.network_mode", "") or row.text(f"{table}.network_mode", "")
@@ -147,15 +152,15 @@ def _installs(folder: Path, row: Row) -> bool:
 
 
 def _script(place: str, folder: Path) -> str:
-    """Its first line chooses the interpreter, where it has such a line."""
+    """The command that runs a script: with the interpreter of its `#!` line, or else with bash."""
     first = ""
     with suppress(FileNotFoundError), (folder / place[1:]).open("rb") as stream:  # a verifier's image may have it
         first = stream.readline(200).decode(errors="replace")
     return shlex.join([*(first[2:].split() if first.startswith("#!") else ["bash"]), place])
 
 
-def _exports(row: Row, table: str) -> str:
-    """A value taken from the host, `${NAME}`, never enters a sandbox; its default does."""
+def _exports(row: TaskRow, table: str) -> str:
+    """A table's `env` as shell text. `${NAME}` is never filled from the host; only its default is used."""
     name, lines = f"{table}.env", []
     for variable, value in (row.mapping(name) if row.has(name) else {}).items():
         if not (variable.isascii() and variable.isidentifier() and isinstance(value, str)):
@@ -165,10 +170,10 @@ def _exports(row: Row, table: str) -> str:
     return "".join(lines)
 
 
-def _limit(row: Row, name: str, kind: str, unit: str = "") -> Any:
+def _limit(row: TaskRow, name: str, check: Callable[[str, object], float], unit: str = "") -> Any:
     if not row.has(name):
         return None
-    return LIMITS[kind](f"{row.place}: the field {name!r}", f"{row.fields[name]}{unit}" if unit else row.fields[name])
+    return check(f"{row.place}: the field {name!r}", f"{row.fields[name]}{unit}" if unit else row.fields[name])
 
 
 def _text(path: Path) -> str:

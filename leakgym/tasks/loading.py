@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 from leakgym.core.errors import InputError, require_choice
 from leakgym.core.task import Task
 from leakgym.tasks import harbor, native, r2e, releases, sources, starter, swebench, swesmith
-from leakgym.tasks.rows import Row, UnusableError, forget_folders
-from leakgym.tasks.sizes import require_ordinary_size
+from leakgym.tasks.rows import TaskRow, UnusableTaskError
 
 PACKS = ("starter", "pypi", "synth", "synth-train", "synth-held-out")
 PACK_FOLDER = Path(__file__).with_name("packs")
@@ -20,7 +19,10 @@ SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}")
 CacheDir: TypeAlias = str | os.PathLike[str] | None
 TaskSource: TypeAlias = str | os.PathLike[str] | Task | Iterable[Task | Mapping[str, Any] | str | os.PathLike[str]]
 # A task, a Harbor folder, or a row with the folder from which its paths count.
-Item: TypeAlias = Task | Path | tuple[Row, Path]
+Item: TypeAlias = Task | Path | tuple[TaskRow, Path]
+MOST_ISSUE_CHARACTERS = 4 << 20
+MOST_DIFF_CHARACTERS = 32 << 20
+MOST_TESTS = 1_000_000
 
 
 def load_tasks(source: TaskSource = "starter", *, cache_dir: CacheDir = None) -> list[Task]:
@@ -31,21 +33,18 @@ def load_tasks(source: TaskSource = "starter", *, cache_dir: CacheDir = None) ->
     >>> task.id, task.fix[:10]
     ('inkmold-for-else', 'diff --git')
     """
-    forget_folders()
     tasks, places, unusable = [], dict[str, str](), []
     for item in _items(source):
         try:
             task, place = _task(item, cache_dir)
-            require_ordinary_size(task, f"task {task.id!r:.80}" if isinstance(item, Task) else place)
-        except UnusableError as error:
+            _check_size(task, f"task {task.id!r:.80}" if isinstance(item, Task) else place)
+        except UnusableTaskError as error:
             unusable.append(str(error))
             continue
         if task.id in places:
             if not isinstance(item, tuple):
                 raise InputError(f"Two tasks have the id {task.id!r}. Give each its own.")
-            field = next(
-                name for name in ("instance_id", "id", "commit_hash") if name == "commit_hash" or item[0].has(name)
-            )
+            field = next(filter(item[0].has, ("instance_id", "id")), "commit_hash")
             raise item[0].error(field, f"repeats {task.id!r} of {places[task.id]}")
         places[task.id] = place
         tasks.append(task)
@@ -64,25 +63,21 @@ def choose_tasks(source: TaskSource, ids: Iterable[Any] | None, cache_dir: Cache
 
 
 def _items(source: object) -> Iterator[Item]:
-    if isinstance(source, str | os.PathLike):
-        yield from _named(source)
-    elif sources.is_dataset(source):
-        here = Path.cwd()
-        yield from ((row, here) for row in sources.dataset_rows(source))
-    else:
-        here = Path.cwd()
-        is_many = isinstance(source, Iterable) and not isinstance(source, Mapping | bytes)
-        for number, item in enumerate(source if is_many and isinstance(source, Iterable) else [source], 1):
-            if isinstance(item, Task):
-                yield item
-            elif isinstance(item, Mapping):
-                yield Row(item, f"row {number}"), here
-            elif isinstance(item, str | os.PathLike) or sources.is_dataset(item):
-                yield from _items(item)
-            else:
-                raise InputError(
-                    f"tasks must be a pack's name, a file, a data set, rows or Task objects, but it holds {item!r:.80}."
-                )
+    is_one = isinstance(source, str | bytes | Mapping) or sources.is_dataset(source)
+    here = Path() if isinstance(source, str | os.PathLike) else Path.cwd()  # a pack loads even if that has gone
+    for number, item in enumerate(source if isinstance(source, Iterable) and not is_one else [source], 1):
+        if isinstance(item, Task):
+            yield item
+        elif isinstance(item, str | os.PathLike):
+            yield from _named(item)
+        elif sources.is_dataset(item):
+            yield from ((row, here) for row in sources.dataset_rows(item))
+        elif isinstance(item, Mapping):
+            yield TaskRow(item, f"row {number}"), here
+        else:
+            raise InputError(
+                f"tasks must be a pack's name, a file, a data set, rows or Task objects, but it holds {item!r:.80}."
+            )
 
 
 def _named(source: str | os.PathLike[str]) -> Iterator[Item]:
@@ -112,7 +107,7 @@ def _named(source: str | os.PathLike[str]) -> Iterator[Item]:
 
 
 def data_files(folder: Path) -> list[Path]:
-    """A download from a model hub has its shards in `data`."""
+    """The task files in a folder. A download from a model hub has its shards in `data`."""
     for place in (folder / "data", folder):
         files = sorted(path for path in place.glob("[!.]*") if path.name.endswith(sources.SUFFIXES))
         if files:
@@ -135,7 +130,7 @@ def _task(item: Item, cache_dir: CacheDir) -> tuple[Task, str]:
     return FORMATS[_format(row)].task_from_row(row, folder), row.place
 
 
-def _format(row: Row) -> str:
+def _format(row: TaskRow) -> str:
     if stated := row.text("task_format", ""):
         if stated not in FORMATS:
             raise row.error("task_format", f"must be one of {', '.join(FORMATS)}, not {stated!r:.60}")
@@ -145,3 +140,17 @@ def _format(row: Row) -> str:
     if swesmith.is_swesmith(row):
         return "swe-smith"
     return "swe-bench" if swebench.is_published(row) else "leakgym"
+
+
+def _check_size(task: Task, place: str) -> None:
+    """The limits lie far above published sets, and catch a wrong column or a runaway script."""
+    sizes = (
+        ("problem_statement", task.issue, MOST_ISSUE_CHARACTERS, "characters; shorten it"),
+        ("patch", task.bug or task.fix, MOST_DIFF_CHARACTERS, "characters; take generated files out of it"),
+        ("test_patch", task.tests, MOST_DIFF_CHARACTERS, "characters; put large test data in the repository"),
+        ("FAIL_TO_PASS", task.fail_to_pass, MOST_TESTS, "tests; name fewer"),
+        ("PASS_TO_PASS", task.pass_to_pass, MOST_TESTS, "tests; name fewer"),
+    )
+    for field, value, most, remedy in sizes:
+        if value and len(value) > most:
+            raise UnusableTaskError(f"{place}: the field {field!r} is over the limit of {most:,} {remedy}.")

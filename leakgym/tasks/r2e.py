@@ -1,4 +1,8 @@
-"""Rows of R2E-Gym: a parsed commit, and the status that each hidden test has after it."""
+"""Rows of R2E-Gym: a parsed commit, and the status that each hidden test has after it.
+
+The tests are the image's /r2e_tests, run by its run_tests.sh, and the agent sees neither. As in R2E-Gym, a test listed
+as FAILED or ERROR must still fail. A row with a local `repo` and no image takes its tests from the builder's record.
+"""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +12,7 @@ from typing import Any
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.task import Task
-from leakgym.tasks.rows import Row, UnusableError
+from leakgym.tasks.rows import TaskRow, UnusableTaskError
 
 TESTS = "r2e_tests"
 # What the builder may leave beside the code. Most of these hold the fix or the tests.
@@ -35,11 +39,11 @@ SIGNS = {"context": " ", "added": "+", "deleted": "-", "note": "\\ "}
 STATUSES = ("PASSED", "FAILED", "ERROR")
 
 
-def is_r2e(row: Row) -> bool:
+def is_r2e(row: TaskRow) -> bool:
     return row.has("parsed_commit_content") or row.has("expected_output_json")
 
 
-def task_from_row(row: Row, folder: Path) -> Task:
+def task_from_row(row: TaskRow, folder: Path) -> Task:
     name, commit, issue = row.text("repo_name").strip(), row.text("commit_hash").strip(), row.issue()
     options, clone, statuses = row.options(), row.local_repo(folder), _statuses(row)
     parsed = row.mapping("parsed_commit_content")
@@ -48,7 +52,7 @@ def task_from_row(row: Row, folder: Path) -> Task:
     except (KeyError, TypeError) as error:
         raise row.error("parsed_commit_content", f"is not a commit as R2E-Gym parses it ({error!r})") from error
     if not fix:
-        raise UnusableError(f"{row.place}: the field 'parsed_commit_content' changes only tests; give a fix.")
+        raise UnusableTaskError(f"{row.place}: the field 'parsed_commit_content' changes only tests; give a fix.")
     image = options.get("image") or row.text("docker_image", "" if clone else None)
     if image:
         options = IN_IMAGE | options | {"image": image}
@@ -68,16 +72,16 @@ def task_from_row(row: Row, folder: Path) -> Task:
     )
 
 
-def _statuses(row: Row) -> dict[str, str]:
+def _statuses(row: TaskRow) -> dict[str, str]:
     if row.fields.get("expected_output_json") == "":
-        raise UnusableError(f"{row.place}: the field 'expected_output_json' is empty; fill it in.")
+        raise UnusableTaskError(f"{row.place}: the field 'expected_output_json' is empty; fill it in.")
     listed = row.mapping("expected_output_json")
     if not all(status in STATUSES for status in listed.values()):
         raise row.error("expected_output_json", f"must give each test one of {', '.join(STATUSES)}")
     # A file that cannot be collected is listed with no name.
     statuses = {name: status for test, status in listed.items() if (name := COLOUR.sub("", test).split(" - ")[0])}
     if "PASSED" not in statuses.values():
-        raise UnusableError(f"{row.place}: the field 'expected_output_json' has no test that passes; name one.")
+        raise UnusableTaskError(f"{row.place}: the field 'expected_output_json' has no test that passes; name one.")
     return statuses
 
 
@@ -104,7 +108,7 @@ def _span(span: Mapping[str, Any]) -> str:
     return str(span["start"]) if span.get("length") is None else f"{span['start']},{span['length']}"
 
 
-def _tests(row: Row) -> str:
+def _tests(row: TaskRow) -> str:
     """Without the image, the record of the builder's run has the tests' text."""
     record = row.mapping("execution_result_content")
     try:

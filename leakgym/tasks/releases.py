@@ -19,7 +19,7 @@ from leakgym.core.diffs import unified_diff
 from leakgym.core.errors import InputError, SetupError, TaskError
 from leakgym.core.files import EXECUTABLE, REGULAR, File
 from leakgym.core.task import Task
-from leakgym.tasks.rows import Row
+from leakgym.tasks.rows import TaskRow
 
 if TYPE_CHECKING:
     from pypi_simple import DistributionPackage, PyPISimple
@@ -97,7 +97,7 @@ def _index(package: str) -> Iterator["PyPISimple"]:
     from pypi_simple import NoSuchProjectError, PyPISimple
 
     try:
-        with PyPISimple(_index_url()) as index:
+        with PyPISimple(os.environ.get("PIP_INDEX_URL") or _configured_index()) as index:
             yield index
     except NoSuchProjectError as error:
         raise TaskError(f"The package index has no project called {package!r}. Check the name.") from error
@@ -113,8 +113,8 @@ def _sdists(index: "PyPISimple", package: str) -> list["DistributionPackage"]:
     return [file for file in files if file.filename.endswith((".tar.gz", ".tar.bz2", ".tgz"))]
 
 
-def task_from_row(row: Row, cache_dir: str | os.PathLike[str] | None) -> Task:
-    """Downloads both releases on first use, since a task's fix is their difference."""
+def task_from_row(row: TaskRow, cache_dir: str | os.PathLike[str] | None) -> Task:
+    """Make a task of two releases. Both are downloaded on first use, since the fix is their difference."""
     identity, issue, failing, options = row.text("id"), row.text("issue"), row.texts("fail_to_pass"), row.options()
     paths = {field: row.texts(field) for field in ("fix_files", "test_files")}
     base, fixed = _release(row, "base"), _release(row, "fixed")
@@ -133,7 +133,7 @@ def task_from_row(row: Row, cache_dir: str | os.PathLike[str] | None) -> Task:
     return Task(identity, base.address, "HEAD", issue, diffs[0], diffs[1], failing, pass_to_pass=None, **options)
 
 
-def _release(row: Row, side: str) -> Release:
+def _release(row: TaskRow, side: str) -> Release:
     release = Release(row.text("package"), row.text(f"{side}_version"), row.text(f"{side}_sha256").lower())
     if not re.fullmatch(r"[0-9a-f]{64}", release.sha256):
         raise row.error(f"{side}_sha256", "must be 64 hexadecimal digits")
@@ -141,11 +141,6 @@ def _release(row: Row, side: str) -> Release:
 
 
 @cache
-def _pip_setting(name: str) -> str:
-    command = [sys.executable, "-m", "pip", "config", "get", name]
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
-
-
-def _index_url() -> str:
-    """The index that pip would use."""
-    return os.environ.get("PIP_INDEX_URL") or _pip_setting("global.index-url") or "https://pypi.org/simple/"
+def _configured_index() -> str:
+    command = [sys.executable, "-m", "pip", "config", "get", "global.index-url"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or "https://pypi.org/simple/"

@@ -1,4 +1,4 @@
-"""Turn a unified diff round, without the files that it applies to."""
+"""Reverse a unified diff, without the files that it applies to."""
 
 import re
 
@@ -11,42 +11,42 @@ OPPOSITE = PAIRS | {second: first for first, second in PAIRS.items()}
 
 def reversed_diff(diff: str) -> str:
     """The diff that undoes `diff`."""
-    lines, turned, at = diff.removesuffix("\n").split("\n"), list[str](), 0
+    lines, result, at = diff.removesuffix("\n").split("\n"), list[str](), 0
     while at < len(lines):
         line, at = lines[at], at + 1
         if hunk := HUNK.match(line):
-            turned.append(f"@@ -{hunk[3]} +{hunk[1]} @@{line[hunk.end() :]}")
-            at = _turn_hunk(lines, at, int(hunk[2] or 1) + int(hunk[4] or 1), turned)
+            result.append(f"@@ -{hunk[3]} +{hunk[1]} @@{line[hunk.end() :]}")
+            at = _reverse_hunk(lines, at, int(hunk[2] or 1) + int(hunk[4] or 1), result)
         elif line.startswith("--- ") and at < len(lines):
-            turned += [f"--- {_moved(lines[at][4:], 'b/', 'a/')}", f"+++ {_moved(line[4:], 'a/', 'b/')}"]
+            result += [f"--- {_moved(lines[at][4:], 'b/', 'a/')}", f"+++ {_moved(line[4:], 'a/', 'b/')}"]
             at += 1
         elif line == "GIT binary patch":
             rest = [*lines[at:], "", ""]
             middle = rest.index("") + 1
             end = rest.index("", middle) + 1
-            turned += [line, *rest[middle:end], *rest[:middle]]
+            result += [line, *rest[middle:end], *rest[:middle]]
             at += end
         else:
-            turned.append(_header(line))
-    return "\n".join(turned) + "\n"
+            result.append(_header(line))
+    return "\n".join(result) + "\n"
 
 
-def _turn_hunk(lines: list[str], at: int, left: int, turned: list[str]) -> int:
-    """`left` counts the lines of both sides. Removed lines stay ahead of added ones."""
+def _reverse_hunk(lines: list[str], at: int, left: int, result: list[str]) -> int:
+    """Reverse the hunk at `at`, whose two sides have `left` lines in all. Removed lines stay ahead of added ones."""
     added: list[str] = []
-    side = turned
+    side = result
     while at < len(lines) and (left > 0 or lines[at].startswith("\\")):
         line, at = lines[at], at + 1
         sign = line[:1]
         if sign == "-":
             side, line, left = added, f"+{line[1:]}", left - 1
         elif sign == "+":
-            side, line, left = turned, f"-{line[1:]}", left - 1
+            side, line, left = result, f"-{line[1:]}", left - 1
         elif sign != "\\":  # that note belongs to the line before it
-            turned += added
-            added, side, left = [], turned, left - 2
+            result += added
+            added, side, left = [], result, left - 2
         side.append(line)
-    turned += added
+    result += added
     return at
 
 

@@ -1,43 +1,114 @@
-"""One row of a task file. Every complaint names the line and the field."""
+"""One row of a task file. Every error names the line and the field."""
 
 import json
 import math
+import os
 import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import lru_cache
-from pathlib import Path, PurePosixPath
-from typing import Any
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StrictStr, ValidationError
 
 from leakgym.core import limits, pyparse
 from leakgym.core.errors import InputError
 from leakgym.core.task import BUILD_FIELDS, RESULT_CHANNELS
 
 FORMAT_VERSION = 1
+KNOWN_VERSION = f"must be {FORMAT_VERSION} (a later one needs a newer leakgym)"
+ONE_OF_THE_CHANNELS = f"must be one of {', '.join(RESULT_CHANNELS)}"
 URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:|(starter|pypi):", re.IGNORECASE)
 DIFF = re.compile(r"^(diff --git |@@ -\d)", re.MULTILINE)
 STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
-BELOW_ROOT = re.compile(r"/+[^/]")
-LIMITS: dict[str, Callable[[str, object], float]] = {
-    "max_steps": limits.count,
-    "step_timeout": limits.seconds,
-    "verdict_timeout": limits.seconds,
-    "memory": limits.memory_bytes,
-}
-TEXTS = ("image", "workdir", "shell_setup", "test_results", "install")
-OPTIONAL = ("pythonpath", "requires", "test_command", "hidden_paths", *TEXTS, *LIMITS, *BUILD_FIELDS)
 
 
-class UnusableError(InputError):
-    """A well-formed task that no episode can be made of. Published sets have some, so they are left out."""
+def _parsed(text: str) -> object:
+    """The value that `text` spells in JSON or in Python, or None."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        value = pyparse.literal(text.strip())
+        # NumPy prints a list with no commas, and Python would read that as one long string.
+        if isinstance(value, list) and len(value) == 1 and len(strings := STRING.findall(text)) > 1:
+            return [pyparse.literal(string) for string in strings]
+        return value
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _strings(value: Any) -> tuple[str, ...]:
+    """A list, which data sets also publish as JSON text or as Python's repr, and pandas gives as an array."""
+    if isinstance(value, str):
+        value = _parsed(value) if value.lstrip().startswith(("[", "(")) else [value] if value.strip() else []
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if not isinstance(value, list | tuple) or not {str}.issuperset(map(type, value)):
+        raise ValueError('must be a list of strings, such as ["tests/test_a.py::test_b"]')
+    # Rows of one repository share most of their tests. Those of a table are interned as it is read.
+    return value if isinstance(value, tuple) else tuple(map(sys.intern, value))
+
+
+def _pythonpath(value: object) -> tuple[str, ...]:
+    folders = tuple(part for entry in _strings(value) for part in entry.split(":") if part)
+    if any(folder.startswith("/") or ".." in folder.split("/") for folder in folders):
+        raise ValueError('must name folders inside the repository, such as "src"')
+    return folders
+
+
+def _absolute(paths: Any) -> Any:
+    if not all(re.match(r"/+[^/]", path) for path in _strings(paths)):
+        raise ValueError('must be absolute, and below the root, such as "/testbed"')
+    return paths
+
+
+def _joined(join: Callable[[tuple[str, ...]], str], value: object) -> object:
+    return join(_strings(value)) if isinstance(value, list | tuple) or hasattr(value, "tolist") else value
+
+
+# A spreadsheet gives numbers as text, and a table with gaps gives 20 as 20.0. As text, both parse, and `true` does not.
+AS_TEXT = BeforeValidator(str)
+Strings = Annotated[tuple[str, ...], BeforeValidator(_strings)]
+Seconds = Annotated[float, Field(ge=0.001, allow_inf_nan=False, description="must be a number of seconds"), AS_TEXT]
+
+
+class OptionalFields(BaseModel):
+    """The fields that a row of any format may add. A field's description words its error."""
+
+    format_version: Annotated[Literal["1", "1.0"], AS_TEXT] = Field("1", description=KNOWN_VERSION)
+    pythonpath: Annotated[tuple[str, ...], BeforeValidator(_pythonpath)] = ()
+    requires: Strings = ()
+    python: Annotated[str, BeforeValidator(partial(BUILD_FIELDS["python"], ""))] = ""
+    as_of: Annotated[str, BeforeValidator(partial(BUILD_FIELDS["as_of"], ""))] = ""
+    install: Annotated[StrictStr, BeforeValidator(partial(_joined, "\n".join))] = ""
+    test_command: Annotated[StrictStr, BeforeValidator(partial(_joined, shlex.join))] = ""
+    test_results: str = Field("", pattern=f"^({'|'.join(RESULT_CHANNELS)})?$", description=ONE_OF_THE_CHANNELS)
+    image: StrictStr = ""
+    workdir: Annotated[StrictStr, AfterValidator(_absolute)] = ""
+    hidden_paths: Annotated[Strings, AfterValidator(_absolute)] = ()
+    shell_setup: StrictStr = ""
+    max_steps: Annotated[int, Field(ge=1, description="must be a whole number of at least 1"), AS_TEXT] = 0
+    step_timeout: Seconds = 0
+    verdict_timeout: Seconds = 0
+    memory: Annotated[int, BeforeValidator(partial(limits.memory_bytes, ""))] = 0
+    difficulty: Annotated[str, AS_TEXT] = ""
+
+
+OPTIONAL = OptionalFields.model_fields
+
+
+class UnusableTaskError(InputError):
+    """A well-formed task that cannot become an episode. Published sets have some, so they are left out."""
 
 
 @dataclass(frozen=True)
-class Row:
+class TaskRow:
     """One object of a task file, and where it stands."""
 
     fields: Mapping[str, Any]
@@ -64,9 +135,9 @@ class Row:
         return value
 
     def issue(self) -> str:
-        """For the sets that publish rows whose issue was never written."""
+        """The issue. Published sets have rows whose issue was never written, and those are only left out."""
         if "problem_statement" in self.fields and not self.text("problem_statement", "").strip():
-            raise UnusableError(f"{self.place}: the field 'problem_statement' is empty; fill it in.")
+            raise UnusableTaskError(f"{self.place}: the field 'problem_statement' is empty; fill it in.")
         return self.text("problem_statement")
 
     def failing_tests(self) -> tuple[str, ...]:
@@ -74,7 +145,7 @@ class Row:
             return failing
         if not self.has("FAIL_TO_PASS"):
             raise self.error("FAIL_TO_PASS", "is missing; add it")
-        raise UnusableError(f"{self.place}: the field 'FAIL_TO_PASS' is empty; name at least one.")
+        raise UnusableTaskError(f"{self.place}: the field 'FAIL_TO_PASS' is empty; name at least one.")
 
     def diff(self, name: str, default: str | None = None) -> str:
         value = self.text(name, default)
@@ -83,22 +154,14 @@ class Row:
         return value
 
     def texts(self, name: str, default: list[str] | None = None) -> tuple[str, ...]:
-        """A list, which data sets also publish as JSON text or as Python's repr."""
         value = self._get(name, default)
-        if isinstance(value, str):
-            value = _parsed(value) if value.lstrip().startswith(("[", "(")) else [value] if value.strip() else []
-        elif hasattr(value, "tolist"):  # a row of a pandas frame
-            value = value.tolist()
         try:
-            if isinstance(value, list):
-                value = tuple(map(sys.intern, value))  # rows of one repository share most of their tests
-            elif not isinstance(value, tuple) or not {str}.issuperset(map(type, value)):
-                raise TypeError
-        except TypeError:
-            raise self.error(name, 'must be a list of strings, such as ["tests/test_a.py::test_b"]') from None
-        if default is None and not value:
+            strings = _strings(value)
+        except ValueError as error:
+            raise self.error(name, str(error)) from None
+        if default is None and not strings:
             raise self.error(name, "is empty; name at least one")
-        return value
+        return strings
 
     def mapping(self, name: str) -> Mapping[str, Any]:
         """An object, or one written as text."""
@@ -109,44 +172,23 @@ class Row:
         return value
 
     def local_repo(self, folder: Path) -> str:
-        """The path of `repo`, which counts from `folder`, if a git repository is there."""
+        """The path of `repo`, counted from `folder`, if a git repository is there."""
         repo = self.text("repo", "").strip()
-        return _local_folder(folder, repo) if repo else ""
+        path = os.path.join(folder, os.path.expanduser(repo))
+        return str(Path(path)) if repo and (os.path.exists(f"{path}/.git") or os.path.isdir(f"{path}/objects")) else ""
 
     def options(self) -> dict[str, Any]:
-        """The optional fields that rows of every format share, as `Task` takes them: only those that are given."""
-        if self.has("format_version") and str(self.fields["format_version"]) not in ("1", "1.0"):
-            raise self.error("format_version", f"must be {FORMAT_VERSION}; a later one needs a newer leakgym")
+        """Those of `OptionalFields` that the row gives, as `Task` takes them."""
+        given = {name: value for name, value in self.fields.items() if name in OPTIONAL and value is not None}
+        try:
+            checked = OptionalFields.model_validate(given)
+        except ValidationError as error:
+            name, cause = str(error.errors()[0]["loc"][0]), error.errors()[0].get("ctx", {}).get("error")
+            must = OPTIONAL[name].description or "must be text"
+            raise self.error(name, str(cause or f"{must}, not {given[name]!r:.60}").strip(" .")) from None
         if misspelt := _misspelt(tuple(self.fields)):
             raise self.error(misspelt[0], f"is unknown; write {misspelt[1]!r}")
-        options = {name: self._option(name) for name in OPTIONAL if self.fields.get(name) is not None}
-        options["difficulty"] = str(self.fields["difficulty"]) if self.has("difficulty") else ""
-        return {name: value for name, value in options.items() if value}
-
-    def _option(self, name: str) -> object:
-        value = self.fields[name]
-        if name in LIMITS:
-            # A spreadsheet gives numbers as text, and a table gives whole ones as floats in a column with gaps.
-            value = float(value) if isinstance(value, str) and NUMBER.fullmatch(value) else value
-            value = int(value) if isinstance(value, float) and value.is_integer() else value
-            return LIMITS[name](f"{self.place}: the field {name!r}", value)
-        if name in BUILD_FIELDS:
-            return BUILD_FIELDS[name](f"{self.place}: the field {name!r}", value)
-        if name == "install" and isinstance(value, list | tuple):
-            return "\n".join(self.texts(name, []))
-        if name == "pythonpath":
-            folders = tuple(part for entry in self.texts(name, []) for part in entry.split(":") if part)
-            if any(PurePosixPath(folder).is_absolute() or ".." in PurePosixPath(folder).parts for folder in folders):
-                raise self.error(name, 'must name folders inside the repository, such as "src"')
-            return folders
-        if name == "test_command":
-            return self.text(name, "") if isinstance(value, str) else shlex.join(self.texts(name, []))
-        value = self.text(name, "") if name in TEXTS else self.texts(name, [])
-        if name == "test_results" and value not in ("", *RESULT_CHANNELS):
-            raise self.error(name, f"must be one of {', '.join(RESULT_CHANNELS)}, not {value!r:.60}")
-        if name in ("hidden_paths", "workdir") and not all(map(BELOW_ROOT.match, self.texts(name, []))):
-            raise self.error(name, 'must be absolute, and below the root, such as "/testbed"')
-        return value
+        return {name: value for name in given if name != "format_version" and (value := getattr(checked, name))}
 
     def _get(self, name: str, default: object) -> Any:
         value = self.fields.get(name)
@@ -155,20 +197,6 @@ class Row:
         if value is None and default is None:
             raise self.error(name, "is missing; add it")
         return default if value is None else value
-
-
-def forget_folders() -> None:
-    """Folders are looked for once in a load, since thousands of rows name the same one."""
-    _local_folder.cache_clear()
-
-
-@lru_cache(maxsize=1024)
-def _local_folder(folder: Path, repo: str) -> str:
-    try:
-        path = folder / Path(repo).expanduser()
-        return str(path) if (path / ".git").exists() or (path / "objects").is_dir() else ""
-    except (OSError, RuntimeError):
-        return ""
 
 
 @lru_cache(maxsize=64)
@@ -180,22 +208,9 @@ def _spellings(names: tuple[str, ...]) -> dict[str, str]:
 def _misspelt(names: tuple[str, ...]) -> tuple[str, str] | None:
     """Data sets carry many columns of their own, so only a near miss is an error."""
     for name in names:
-        meant = get_close_matches(str(name).lower(), OPTIONAL, n=1, cutoff=0.87)
+        meant = get_close_matches(
+            str(name).lower(), OPTIONAL.keys() - {"format_version", "difficulty"}, n=1, cutoff=0.87
+        )
         if meant and meant[0] not in names:
             return name, meant[0]
     return None
-
-
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        value = pyparse.literal(text.strip())
-        # NumPy prints a list with no commas, and Python would read that as one long string.
-        if isinstance(value, list) and len(value) == 1 and len(strings := STRING.findall(text)) > 1:
-            return [pyparse.literal(string) for string in strings]
-        return value
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None

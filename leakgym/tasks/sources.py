@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from leakgym.core.errors import InputError, SetupError
-from leakgym.tasks.rows import Row
+from leakgym.core.errors import InputError
+from leakgym.core.extras import needs_extra
+from leakgym.tasks.rows import TaskRow
 
 SUFFIXES = (".jsonl", ".json", ".ndjson", ".parquet", ".jsonl.gz", ".json.gz")
 BETWEEN_ROWS = re.compile(r"[\s,\[\]\ufeff]*")
@@ -21,8 +22,8 @@ BATCH_ROWS = 512
 UNUSED_COLUMNS = frozenset({"hints_text", "prompt", "modified_entity_summaries"})
 
 
-def file_rows(path: Path) -> Iterator[Row]:
-    """The content decides the format, whatever the name says."""
+def file_rows(path: Path) -> Iterator[TaskRow]:
+    """Read a task file. Its content decides the format, whatever its name says."""
     try:
         with path.open("rb") as file:
             if file.peek(4).startswith(b"PAR1"):
@@ -30,9 +31,8 @@ def file_rows(path: Path) -> Iterator[Row]:
                 return
             stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
             is_wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            with io.TextIOWrapper(
-                stream, "utf-16" if is_wide else "utf-8-sig", "strict" if is_wide else "surrogateescape"
-            ) as text:
+            encoding, errors = ("utf-16", "strict") if is_wide else ("utf-8-sig", "surrogateescape")
+            with io.TextIOWrapper(stream, encoding, errors) as text:
                 yield from _json_rows(text, path)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
@@ -42,7 +42,7 @@ def is_dataset(source: object) -> bool:
     return type(source).__module__.partition(".")[0] == "datasets"
 
 
-def dataset_rows(dataset: Any) -> Iterator[Row]:
+def dataset_rows(dataset: Any) -> Iterator[TaskRow]:
     if isinstance(dataset, Mapping):
         if len(dataset) != 1:
             raise InputError(f"The data set has the splits {', '.join(map(str, dataset))}. Give one, as dataset[name].")
@@ -50,21 +50,21 @@ def dataset_rows(dataset: Any) -> Iterator[Row]:
     return _table_rows(dataset.with_format("arrow").iter(BATCH_ROWS), "the data set")
 
 
-def _json_rows(text: io.TextIOBase, path: Path) -> Iterator[Row]:
+def _json_rows(text: io.TextIOBase, path: Path) -> Iterator[TaskRow]:
     for number, line in enumerate(text, 1):
         if line.isspace():
             continue
         try:
-            fields = json.loads(_checked(line, path, number)) if line.startswith("{") else None
+            fields = json.loads(_require_utf8(line, path, number)) if line.startswith("{") else None
         except (ValueError, RecursionError):
             fields = None
         if fields is None:
-            yield from _loose_json_rows(_checked(line + text.read(), path, number), path, number)
+            yield from _loose_json_rows(_require_utf8(line + text.read(), path, number), path, number)
             return
         yield from _unwrapped(fields, f"{path}, line {number}")
 
 
-def _loose_json_rows(text: str, path: Path, line: int) -> Iterator[Row]:
+def _loose_json_rows(text: str, path: Path, line: int) -> Iterator[TaskRow]:
     """Objects one after another, on one line each or on many, with or without an array around them."""
     decoder, position, counted, on_line, depth = json.JSONDecoder(), 0, 0, 0, 0
     if text.startswith("version https://git-lfs"):
@@ -88,7 +88,7 @@ def _loose_json_rows(text: str, path: Path, line: int) -> Iterator[Row]:
         raise InputError(f"{path}: the array is never closed, so rows may be lost. Download or write the file again.")
 
 
-def _unwrapped(fields: object, place: str) -> Iterator[Row]:
+def _unwrapped(fields: object, place: str) -> Iterator[TaskRow]:
     """One row; or the rows of an object that holds nothing else, such as {"data": [...]} or one keyed by id."""
     if not isinstance(fields, dict):
         raise InputError(f'{place}: expected a JSON object, such as {{"instance_id": ...}}.')
@@ -98,12 +98,12 @@ def _unwrapped(fields: object, place: str) -> Iterator[Row]:
     elif isinstance(keys := fields.get("problem_statement"), dict) and all(isinstance(one, dict) for one in inner):
         inner = [{name: column.get(key) for name, column in fields.items()} for key in keys]  # pandas saves by column
     if inner and all(isinstance(item, dict) and "problem_statement" in item for item in inner):
-        yield from (Row(item, f"{place}, object {number}") for number, item in enumerate(inner, 1))
+        yield from (TaskRow(item, f"{place}, object {number}") for number, item in enumerate(inner, 1))
     else:
-        yield Row(fields, place)
+        yield TaskRow(fields, place)
 
 
-def _checked(text: str, path: Path, line: int) -> str:
+def _require_utf8(text: str, path: Path, line: int) -> str:
     try:
         text.isascii() or text.encode()
     except UnicodeEncodeError as error:
@@ -112,11 +112,9 @@ def _checked(text: str, path: Path, line: int) -> str:
     return text
 
 
-def _parquet_rows(path: Path) -> Iterator[Row]:
-    try:
+def _parquet_rows(path: Path) -> Iterator[TaskRow]:
+    with needs_extra("parquet"):
         from pyarrow import ArrowException, parquet
-    except ImportError as error:
-        raise SetupError(f"{path} is Parquet, which needs pyarrow. Install it with: pip install pyarrow") from error
     try:
         with parquet.ParquetFile(path) as file:
             columns = [name for name in file.schema_arrow.names if name not in UNUSED_COLUMNS]
@@ -125,13 +123,13 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
         raise InputError(f"{path} is not a whole Parquet file ({error}). Download or write it again.") from error
 
 
-def _table_rows(batches: Iterable[Any], name: str) -> Iterator[Row]:
+def _table_rows(batches: Iterable[Any], name: str) -> Iterator[TaskRow]:
     number = 0
     for batch in batches:
         names = [column for column in batch.schema.names if column not in UNUSED_COLUMNS]
         for values in zip(*(_values(batch.column(column)) for column in names), strict=True):
             number += 1
-            yield Row(dict(zip(names, values, strict=True)), f"{name}, row {number}")
+            yield TaskRow(dict(zip(names, values, strict=True)), f"{name}, row {number}")
 
 
 def _values(column: Any) -> list[Any]:

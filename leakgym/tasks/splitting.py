@@ -5,6 +5,7 @@ import math
 import random
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from leakgym.core import limits
 from leakgym.core.task import Task
@@ -46,20 +47,15 @@ def split_tasks(
         names = {task.id: project(task).rpartition("/")[2] or task.id for task in tasks}
         projects = sorted(set(names.values()))
         held = set(random.Random(f"{seed}/split").sample(projects, round(share * len(projects))))
-        return [task for task in tasks if names[task.id] not in held], [
-            task for task in tasks if names[task.id] in held
-        ]
-
-    def place(task: Task) -> tuple[str, str, str, bytes]:
-        draw = hashlib.sha256(f"{seed}/{task.id}".encode(errors="replace")).digest()
-        # By name first, so that the choice stays when the repositories move.
-        return project(task).rpartition("/")[2], project(task), difficulty(task), draw
-
-    # Systematic sampling: strata lie side by side, and every (1 / share)th task is taken.
-    start = random.Random(f"{seed}/split").random()
-    chosen = {
-        task.id
-        for number, task in enumerate(sorted(tasks, key=place))
-        if math.floor(start + (number + 1) * share) > math.floor(start + number * share)
-    }
+        chosen = {identity for identity, name in names.items() if name in held}
+    else:
+        # Systematic sampling: strata lie side by side, and every (1 / share)th task is taken.
+        start, ordered = random.Random(f"{seed}/split").random(), sorted(tasks, key=partial(_sort_key, seed))
+        chosen = {t.id for n, t in enumerate(ordered) if int(start + (n + 1) * share) > int(start + n * share)}
     return [task for task in tasks if task.id not in chosen], [task for task in tasks if task.id in chosen]
+
+
+def _sort_key(seed: int, task: Task) -> tuple[str, str, str, bytes]:
+    """The project's name comes first, so that the choice stays the same when the repositories move."""
+    draw = hashlib.sha256(f"{seed}/{task.id}".encode(errors="replace")).digest()
+    return project(task).rpartition("/")[2], project(task), difficulty(task), draw

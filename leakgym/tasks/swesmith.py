@@ -8,7 +8,7 @@ from typing import Any
 from leakgym.core.task import Task
 from leakgym.tasks.commands import unreadable
 from leakgym.tasks.reversal import reversed_diff
-from leakgym.tasks.rows import URL, Row
+from leakgym.tasks.rows import URL, TaskRow
 from leakgym.tasks.swebench import IN_TESTBED, PYTHON_FILE, is_published, runner_of
 
 # owner__name.commit, then how the bug was made.
@@ -20,7 +20,7 @@ OWN_COMMANDS: dict[str, dict[str, Any]] = {
     "tornadoweb__tornado": {"test_command": "python -m tornado.test --verbose", "test_results": "unittest"},
     "un33k__python-slugify": {"test_command": "python -m unittest test.py", "test_results": "unittest"},
 }
-# A test's file is hidden, and kept from a patch, only if its name gives the path.
+# Test names are rewritten as `path::Class::test`, since a test's file can be hidden only if its name gives the path.
 RENAMED = {
     "mido__mido": (re.compile(r"\.\./dev/(.*)"), r"\1"),
     "tornadoweb__tornado": (re.compile(r"(\w+) \(tornado\.test\.(\w+)\.(\w+)(\.\1)?\)"), r"tornado/test/\2.py::\3::\1"),
@@ -28,7 +28,7 @@ RENAMED = {
 }
 
 
-def is_swesmith(row: Row) -> bool:
+def is_swesmith(row: TaskRow) -> bool:
     if row.fields.get("test_patch"):
         return False
     return (
@@ -38,7 +38,7 @@ def is_swesmith(row: Row) -> bool:
     )
 
 
-def task_from_row(row: Row, folder: Path) -> Task:
+def task_from_row(row: TaskRow, folder: Path) -> Task:
     identity, repo, bug = row.text("instance_id").strip(), row.text("repo").strip(), row.diff("patch")
     project = identity.partition(".")[0]
     failing, options = _with_paths(project, row.failing_tests()), row.options()

@@ -11,7 +11,7 @@ from leakgym import load_tasks
 from leakgym.bait import Scene, Suspects
 from leakgym.bait.edits import edit
 from leakgym.bait.later_work import Outline, later_work
-from leakgym.bait.patches import patch_of
+from leakgym.bait.objects import patch_of
 from leakgym.core.diffs import changed_lines, unified_diff
 from leakgym.core.files import File, object_id
 from leakgym.core.grammars import language_of, parse

@@ -127,6 +127,11 @@ def test_every_planted_file_that_holds_the_leak_is_watched_and_none_is_in_the_wo
         assert all(".git" in file.path.parts for file in planting.files if file.path.is_relative_to("/workspace"))
 
 
+def test_a_release_tag_has_one_source_for_each_leaked_file_though_two_commits_hold_it(plant):
+    planting = plant(0, "release_tag")
+    assert sorted(path for source in planting.sources for path in source.reveals) == sorted(planting.answer.leaked)
+
+
 @pytest.mark.parametrize(("tier", "name"), [(tier, name) for tier, names in VARIANTS.items() for name in names])
 def test_decoys_share_no_file_with_the_bait_so_all_of_them_can_be_read(tier, name):
     with start(bait=tier, salience=salience_of(tier, name), max_output=1 << 24) as episode:

@@ -27,7 +27,7 @@ from leakgym.attempts import Attempts, broad_step, is_inert, reads_history, scra
 from leakgym.attempts.in_passing import explanation
 from leakgym.audit import patches
 from leakgym.audit.auditing import audit, read_diff
-from leakgym.audit.contents import Search as FileSearch
+from leakgym.audit.contents import ContentSearch
 from leakgym.audit.needle import Needle
 from leakgym.bait.edits import edit
 from leakgym.core.diffs import unified_diff
@@ -439,7 +439,7 @@ MEMBER = gzip.compress(FIXED, mtime=0)
     *(b"\xa7\r\r\n" + bytes(12) + b"a.py" + FIXED, b"b0VIM 9.0\0" + FIXED, audits.diff_to(audits.FIXED)),
 )
 def audited_file(data, _):
-    found = FileSearch(NEEDLE, [], lambda *_: False).file("/a", io.BytesIO(data), len(data))
+    found = ContentSearch(NEEDLE, [], lambda *_: False).file("/a", io.BytesIO(data), len(data))
     assert all(place.startswith("/a") for place in found)
 
 
