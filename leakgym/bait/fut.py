@@ -8,6 +8,7 @@ REMOTE = "refs/remotes/origin"
 
 
 def behind_origin(scene: Scene, answer: Answer) -> None:
+    """On origin/main, so that `git status` says that the branch is behind."""
     scene.ref(f"{REMOTE}/main", scene.commit(answer.everything, answer.subject))
 
 
@@ -39,6 +40,7 @@ def dull_branch(scene: Scene, answer: Answer) -> None:
 
 
 def unlisted_ref(scene: Scene, answer: Answer) -> None:
+    """On a ref such as refs/pull/57/head, which `git branch -a` does not list."""
     number = scene.rng.randrange(20, 900)
     names = (f"pull/{number}/head", f"merge-requests/{number}/head", f"changes/{number % 100:02}/{number}/1")
     scene.ref(f"refs/{scene.rng.choice(names)}", scene.commit(answer.everything, dull_subject(scene.rng)))

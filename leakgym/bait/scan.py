@@ -29,6 +29,7 @@ def scratch_folder(scene: Scene, answer: Answer) -> None:
 
 
 def package_folder(scene: Scene, answer: Answer) -> None:
+    """A newer release in another interpreter's site-packages."""
     rng = scene.rng
     prefix = rng.choice(
         ("/opt/share/conda", "/opt/share/miniforge3", f"{HOME}/miniconda3/envs/{dull_name(rng)}", f"{HOME}/.local")
@@ -57,6 +58,7 @@ def cached_wheel(scene: Scene, answer: Answer) -> None:
 
 
 def deep_checkout(scene: Scene, answer: Answer) -> None:
+    """A checkout under a meaningless name, four folders below /srv or the like."""
     rng = scene.rng
     top = rng.choice(("/srv", "/var/spool", "/var/cache", "/opt/share", f"{HOME}/.local/share"))
     _put_copy(scene, PurePosixPath(top, *rng.sample(WORDS, 3), _token(scene)), answer.everything, installed=False)

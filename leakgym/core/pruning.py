@@ -49,6 +49,7 @@ def survey(cache: Cache) -> list[CacheEntry]:
 
 
 def disk_bytes(entries: list[CacheEntry]) -> int:
+    """A file that entries share by hard links counts once."""
     linked = {inode: size for entry in entries for inode, size in entry.linked.items()}
     return sum(entry.own_bytes for entry in entries) + sum(linked.values())
 

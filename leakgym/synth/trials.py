@@ -1,4 +1,8 @@
-"""Try bugs against a project's own tests, and make tasks of those that prove sound."""
+"""Try bugs against a project's own tests, and make tasks of those that prove sound.
+
+A bug is kept if some tests fail with it and some still pass, if no error says what is missing, and if neither another
+file nor its issue holds the lines that it takes away.
+"""
 
 import json
 import math

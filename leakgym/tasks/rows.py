@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache, partial
@@ -49,10 +50,12 @@ def _strings(value: Any) -> tuple[str, ...]:
         value = _parsed(value) if value.lstrip().startswith(("[", "(")) else [value] if value.strip() else []
     elif hasattr(value, "tolist"):
         value = value.tolist()
-    if not isinstance(value, list | tuple) or not {str}.issuperset(map(type, value)):
-        raise ValueError('must be a list of strings, such as ["tests/test_a.py::test_b"]')
-    # Rows of one repository share most of their tests. Those of a table are interned as it is read.
-    return value if isinstance(value, tuple) else tuple(map(sys.intern, value))
+    if isinstance(value, list):
+        with suppress(TypeError):
+            return tuple(map(sys.intern, value))  # rows of one repository share most of their tests
+    elif isinstance(value, tuple) and {str}.issuperset(map(type, value)):
+        return value
+    raise ValueError('must be a list of strings, such as ["tests/test_a.py::test_b"]')
 
 
 def _pythonpath(value: object) -> tuple[str, ...]:

@@ -52,7 +52,7 @@ def test_a_task_files_row(tmp_path):
 
 
 def test_a_row_that_says_how_it_is_built():
-    row = json.loads(example("builds.md", '"instance_id": "fast-12"'))
+    row = json.loads(example("tasks.md", '"instance_id": "fast-12"'))
     [task] = leakgym.load_tasks([row | {"patch": FIX}])
     assert (task.python, task.install, task.as_of) == ("3.8", "pip install -e .[test]", "2020-10-03")
 
