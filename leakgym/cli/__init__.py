@@ -1,6 +1,7 @@
 """The command line. Exit 0 is success, 1 a finding, and 2 bad input."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -24,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         add_common_options(command)
         module.add_arguments(command)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a task's text may not fit the locale's encoding
     try:
         return int(options.run(options))
     except LeakgymError as error:

@@ -331,7 +331,7 @@ def experiment(data, folder):
         assert read_experiment(saved(folder / "arms.json", data), "a").arms
 
 
-@target(*(path.read_bytes() for path in sorted((ROOT / "leakgym/experiment").rglob("*.toml"))))
+@target(*(path.read_bytes() for path in sorted((ROOT / "leakgym/integrations/trl_arms").rglob("*.toml"))))
 def lm_config(data, folder):
     with suppress(InputError):
         assert lm.read_config(str(saved(folder / "lm.toml", data))).model_dump()
