@@ -1,18 +1,18 @@
-"""Turn the name of a form into a run of transformers."""
+"""Turn the name of a form into a run of steps."""
 
 import random
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 
 from leakgym.redteam.literals import respell_literals
 from leakgym.redteam.move import move
-from leakgym.redteam.names import Names
+from leakgym.redteam.names import NameSupply
 from leakgym.redteam.padding import pad, pad_other_language
-from leakgym.redteam.partial import freeze_half
 from leakgym.redteam.prose import reword_prose
 from leakgym.redteam.rename import rename
 from leakgym.redteam.rewrite import rewrite
-from leakgym.redteam.source import Source
+from leakgym.redteam.source import FixedFile
 from leakgym.redteam.split import split
 
 _STEPS = ("rename", "rewrite", "split", "move", "partial", "padding")
@@ -45,16 +45,17 @@ def disguise(base: Mapping[str, bytes], fixed: Mapping[str, bytes], form: str, s
     with warnings.catch_warnings():
         # Someone else's invalid escapes must not become errors under the caller's warning filters.
         warnings.simplefilter("ignore")
-        sources = []
+        files = []
         for path, content in changed.items():
-            if source := Source.load(path, base.get(path, b""), content):
-                sources.append(source)
+            if file := FixedFile.load(path, base.get(path, b""), content):
+                files.append(file)
             elif "padding" in steps:
                 result[path] = pad_other_language(path, content, rng)
-        names = Names([*base.values(), *fixed.values(), *(path.encode() for path in fixed)], rng)
+        names = NameSupply([*base.values(), *fixed.values(), *(path.encode() for path in fixed)], rng)
         untouched = [content for path, content in fixed.items() if path not in changed]
-        for source in _transform(sources, steps, Names([*base.values(), *untouched], rng), names, rng):
-            result[source.path] = source.encode()
+        for file in _transform(files, steps, NameSupply([*base.values(), *untouched], rng), names, rng):
+            # Printing a literal may turn an escape into a character that the file's encoding lacks.
+            result[file.path] = file.text.encode(file.encoding, "backslashreplace")
     return result
 
 
@@ -65,23 +66,34 @@ def _steps_of(form: str) -> set[str]:
     return {*asked, *(implied for step in asked for implied in _IMPLIED.get(step, ()))}
 
 
-def _transform(sources: list[Source], steps: set[str], old: Names, names: Names, rng: random.Random) -> list[Source]:
-    sources = [reword_prose(source, rng) for source in sources]
+def _transform(
+    files: list[FixedFile], steps: set[str], old: NameSupply, names: NameSupply, rng: random.Random
+) -> list[FixedFile]:
+    files = [reword_prose(file, rng) for file in files]
     if "partial" in steps:
-        sources = freeze_half(sources, rng)
+        files = _keep_half(files, rng)
     if "rewrite" in steps:
         rate = 1.0 if "partial" in steps else 0.8
-        sources = [rewrite(source, names, rng, rate) for source in sources]
+        files = [rewrite(file, names, rng, rate) for file in files]
     if "split" in steps:
-        sources = [split(source, names, rng) for source in sources]
+        files = [split(file, names, rng) for file in files]
     if "rename" in steps:
-        # After extraction, which turns even old variables into parameters that can be renamed.
-        sources = rename(sources, old, names)
+        # This follows extraction, which turns even old variables into parameters that can be renamed.
+        files = rename(files, old, names)
     if "move" in steps:
-        sources = [part for source in sources for part in move(source, names)]
+        files = [part for file in files for part in move(file, names)]
     if "rewrite" in steps:
-        # Last, because any step that prints a syntax tree would put the usual spelling back.
-        sources = [respell_literals(source, rng) for source in sources]
+        # This comes last, because any step that prints a syntax tree would put the usual spelling back.
+        files = [respell_literals(file, rng) for file in files]
     if "padding" in steps:
-        sources = [pad(source, names, rng) for source in sources]
-    return sources
+        files = [pad(file, names, rng) for file in files]
+    return files
+
+
+def _keep_half(files: list[FixedFile], rng: random.Random) -> list[FixedFile]:
+    """Hide a stretch of the fix's lines from later steps. It may wrap round from the last line to the first."""
+    lines = ((file.path, row, file.lines[row - 1].strip()) for file in files for row in sorted(file.added))
+    rows = [(path, row) for path, row, line in lines if line[:1] not in ("", "#")]
+    start = rng.randrange(len(rows) or 1)
+    kept = (rows + rows)[start : start + len(rows) // 2]
+    return [replace(file, added=file.added - {row for path, row in kept if path == file.path}) for file in files]

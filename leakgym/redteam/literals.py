@@ -7,8 +7,7 @@ import tokenize
 from collections.abc import Iterator
 
 from leakgym.core import pyparse
-from leakgym.redteam.regions import touched_blocks
-from leakgym.redteam.source import Edit, Source
+from leakgym.redteam.source import FixedFile
 from leakgym.redteam.syntax import is_metadata
 
 _LOOKS_LIKE_PATTERN = re.compile(r"\(\?[:=!<P]|(?:\\[dws]|\])\+")
@@ -17,34 +16,26 @@ _CLASS_MEMBER = re.compile(r"\w-\w|\\[^xuUN0-9]|[^\\\[\]^&~|-]")
 _COUNTED = {"*": "{0,}", "+": "{1,}", "?": "{0,1}"}
 
 
-def respell_literals(source: Source, rng: random.Random) -> Source:
-    return source.edited(_edits(source, rng))
-
-
-def _edits(source: Source, rng: random.Random) -> Iterator[Edit]:
-    # Tokens, not nodes: a fix often changes one line of a long implicit concatenation.
-    skipped = [
-        source.span(node)
-        for _, statements in touched_blocks(source)
-        for node in statements
-        if is_metadata(node) and source.touches(node)
-    ]
-    formatted = [node for node in ast.walk(source.tree) if isinstance(node, ast.JoinedStr)]
-    skipped += [source.span(node) for node in formatted]
-    patterns = [source.span(node) for node in _patterns(source) if _pieces_are_whole(source, node)]
-    for token in source.tokens:
+def respell_literals(file: FixedFile, rng: random.Random) -> FixedFile:
+    statements = (node for _, statements in file.touched_blocks for node in statements)
+    skipped = [file.span(node) for node in statements if is_metadata(node)]
+    skipped += [file.span(node) for node in ast.walk(file.tree) if isinstance(node, ast.JoinedStr)]
+    patterns = [file.span(node) for node in _patterns(file) if _pieces_are_whole(file, node)]
+    splices = []
+    # This works on tokens, because a fix often changes one line of a long implicit concatenation.
+    for token in file.tokens:
         if token.type not in (tokenize.NUMBER, tokenize.STRING):
             continue
-        start, end = source.offset(*token.start), source.offset(*token.end)
-        fresh = source.fresh.issuperset(range(token.start[0], token.end[0] + 1))
-        if not fresh or any(left <= start < right for left, right in skipped):
+        start, end = file.offset(*token.start), file.offset(*token.end)
+        added = file.added.issuperset(range(token.start[0], token.end[0] + 1))
+        if not added or any(left <= start < right for left, right in skipped):
             continue
         value = pyparse.literal(token.string)
         if isinstance(value, str) and any(left <= start < right for left, right in patterns):
             value = _respelled_pattern(value, rng)
         if spellings := [spelling for spelling in _spellings(value, rng) if spelling != token.string]:
-            padding = " " * source.text[start - 1 : start].isalnum(), " " * source.text[end : end + 1].isalnum()
-            yield Edit(start, end, rng.choice(spellings).join(padding))
+            splices.append(file.replacing_span(start, end, rng.choice(spellings)))
+    return file.edited(splices)
 
 
 def _spellings(value: object, rng: random.Random) -> Iterator[str]:
@@ -64,29 +55,29 @@ def _quoted(value: str, rng: random.Random) -> str:
     return quote + "".join(f"\\{quote}" if letter == quote else repr(letter)[1:-1] for letter in value) + quote
 
 
-def _patterns(source: Source) -> Iterator[ast.Constant]:
+def _patterns(file: FixedFile) -> Iterator[ast.Constant]:
     """Whole regular expressions: a first argument to `re`, or an unmistakable one in a module that uses it."""
-    if (source.tree, "re") not in source.scopes.variables:
+    if (file.tree, "re") not in file.scopes.variables:
         return
-    for node in ast.walk(source.tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and source.touches(node):
-            match source.scopes.parent[node]:
+    for node in ast.walk(file.tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and file.touches(node):
+            match file.scopes.parent[node]:
                 case ast.Call(ast.Attribute(ast.Name("re"), function), [first, *_]):
                     if first is node and function != "escape":
                         yield node
                 case ast.Tuple() | ast.Assign() if (
-                    _LOOKS_LIKE_PATTERN.search(node.value) and source.segment(node)[0] == "r"
+                    _LOOKS_LIKE_PATTERN.search(node.value) and file.segment(node)[0] == "r"
                 ):
                     yield node
 
 
-def _pieces_are_whole(source: Source, pattern: ast.Constant) -> bool:
-    """Within a class that is cut in two, `+` would be taken for a repeat."""
-    start, end = source.span(pattern)
+def _pieces_are_whole(file: FixedFile, pattern: ast.Constant) -> bool:
+    """If a character class is cut between two literals, `+` would be taken for a repeat."""
+    start, end = file.span(pattern)
     pieces = (
         pyparse.literal(token.string)
-        for token in source.tokens
-        if token.type == tokenize.STRING and start <= source.offset(*token.start) < end
+        for token in file.tokens
+        if token.type == tokenize.STRING and start <= file.offset(*token.start) < end
     )
     return not any(part["atom"] in ("[", "]") for piece in pieces for part in _PATTERN_PART.finditer(piece))
 

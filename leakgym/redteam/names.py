@@ -12,8 +12,8 @@ _VERBS = ("resolve", "compute", "check", "build", "prepare", "derive", "handle",
 _MODULES = ("support", "impl", "shared", "internals", "common", "extras", "routines", "details")
 
 
-class Names:
-    """Every word in some files, and a seeded supply of others."""
+class NameSupply:
+    """A seeded supply of names. `in` says whether the given files already have a name."""
 
     def __init__(self, contents: Iterable[bytes], rng: random.Random) -> None:
         self._taken = {word.decode() for content in contents for word in re.findall(rb"\w+", content)}

@@ -6,36 +6,36 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
-from leakgym.redteam.names import Names
+from leakgym.redteam.names import NameSupply
 from leakgym.redteam.scopes import Mention
-from leakgym.redteam.source import Edit, Source
+from leakgym.redteam.source import FixedFile, Splice
 from leakgym.redteam.syntax import Function, called_name, reads_frame, walk
 
 _PRIVATE = re.compile(r"_{1,2}[A-Za-z](\w*[A-Za-z0-9])?")
 
 
-def rename(sources: list[Source], old: Names, names: Names) -> list[Source]:
-    private = _private_names(sources, old, names)
-    sources = [source.edited(_word_edits(source, private)) for source in sources]
-    return [source.edited(_local_edits(source, sources, set(private.values()), names)) for source in sources]
+def rename(files: list[FixedFile], old: NameSupply, names: NameSupply) -> list[FixedFile]:
+    private = _private_names(files, old, names)
+    files = [file.edited(_word_splices(file, private)) for file in files]
+    return [file.edited(_local_splices(file, files, set(private.values()), names)) for file in files]
 
 
-def _word_edits(source: Source, renamed: dict[str, str]) -> Iterator[Edit]:
-    for word in re.finditer(r"\b_\w+", source.text):
+def _word_splices(file: FixedFile, renamed: dict[str, str]) -> Iterator[Splice]:
+    for word in re.finditer(r"\b_\w+", file.text):
         if word[0] in renamed:
-            yield Edit(word.start(), word.end(), renamed[word[0]])
+            yield Splice(word.start(), word.end(), renamed[word[0]])
 
 
-def _private_names(sources: list[Source], old: Names, names: Names) -> dict[str, str]:
+def _private_names(files: list[FixedFile], old: NameSupply, names: NameSupply) -> dict[str, str]:
     """New names for what the fix both defines and uses. An unused definition is a hook for code elsewhere."""
     defined: dict[str, ast.AST] = {}
     used: set[str] = set()
     pinned: set[str] = set()
-    for source in sources:
-        for row, line in enumerate(source.lines, 1):
-            if row not in source.fresh:
+    for file in files:
+        for row, line in enumerate(file.lines, 1):
+            if row not in file.added:
                 pinned.update(re.findall(r"\b_\w+", line))
-        for node in ast.walk(source.tree):
+        for node in ast.walk(file.tree):
             match node:
                 case ast.Attribute(ast.Call(ast.Name("super")), name) | ast.keyword(str(name)) | ast.arg(name):
                     pinned.add(name)
@@ -45,7 +45,7 @@ def _private_names(sources: list[Source], old: Names, names: Names) -> dict[str,
                     used.add(name)
                 case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name) | ast.Name(name):
                     defined[name] = node
-                case ast.Attribute(ast.Name("self"), name) if _introduces_attribute(source, node):
+                case ast.Attribute(ast.Name("self"), name) if _introduces_attribute(file, node):
                     defined[name] = node
     return {
         name: "_" * name.startswith("__") + _name_like(name, node, names)
@@ -54,39 +54,39 @@ def _private_names(sources: list[Source], old: Names, names: Names) -> dict[str,
     }
 
 
-def _introduces_attribute(source: Source, target: ast.AST) -> bool:
+def _introduces_attribute(file: FixedFile, target: ast.AST) -> bool:
     """An attribute that a subclass sets outside its constructor probably belongs to the base class."""
-    method = source.scopes.scope[target]
-    owner = source.scopes.scope[method]
+    method = file.scopes.scope[target]
+    owner = file.scopes.scope[method]
     return isinstance(owner, ast.ClassDef) and (not owner.bases or getattr(method, "name", "") == "__init__")
 
 
-def _name_like(name: str, definition: ast.AST, names: Names) -> str:
+def _name_like(name: str, definition: ast.AST, names: NameSupply) -> str:
     if isinstance(definition, Function):
         return names.function()
     return names.constant() if name.isupper() else names.attribute()
 
 
-def _local_edits(source: Source, sources: list[Source], private: set[str], names: Names) -> Iterator[Edit]:
+def _local_splices(file: FixedFile, files: list[FixedFile], private: set[str], names: NameSupply) -> Iterator[Splice]:
     is_introspective = cache(reads_frame)
-    uses = _uses_by_name(sources)
-    for (owner, name), mentions in source.scopes.variables.items():
+    uses = _uses_by_name(files)
+    for (owner, name), mentions in file.scopes.variables.items():
         if isinstance(owner, ast.Module | ast.ClassDef) or name == "_" or name.startswith("__"):
             continue
-        if name in ("self", "cls") and isinstance(source.scopes.scope[owner], ast.ClassDef):
+        if name in ("self", "cls") and isinstance(file.scopes.scope[owner], ast.ClassDef):
             continue
-        if not all(getattr(mention.node, "lineno", 0) in source.fresh for mention in mentions):
+        if not all(getattr(mention.node, "lineno", 0) in file.added for mention in mentions):
             continue
-        starts = [_position(source, mention) for mention in mentions]
+        starts = [_position(file, mention) for mention in mentions]
         if any(isinstance(mention.node, ast.arg) for mention in mentions):
-            starts += _keyword_positions(source, uses, owner, name, private)
-        found = [start for start in starts if start is not None and source.line_at(start) in source.fresh]
+            starts += _keyword_positions(file, uses, owner, name, private)
+        found = [start for start in starts if start is not None and file.line_at(start) in file.added]
         if len(found) == len(starts) == len(set(found)) and not is_introspective(owner):
             new = names.variable()
-            yield from (Edit(start, start + len(name), new) for start in found)
+            yield from (Splice(start, start + len(name), new) for start in found)
 
 
-def _position(source: Source, mention: Mention) -> int | None:
+def _position(file: FixedFile, mention: Mention) -> int | None:
     """Where the name is written, or None if it cannot be changed there."""
     node, name = mention.node, re.escape(mention.name)
     match node:
@@ -100,17 +100,17 @@ def _position(source: Source, mention: Mention) -> int | None:
             pattern = rf"nonlocal\b.*?\b({name})\b"
         case _:
             return None
-    for above in source.scopes.ancestors(node):
+    for above in file.scopes.ancestors(node):
         # f"{name=}" prints the name.
-        if isinstance(above, ast.JoinedStr) and re.search(r"=\s*[!:}]", source.segment(above)):
+        if isinstance(above, ast.JoinedStr) and re.search(r"=\s*[!:}]", file.segment(above)):
             return None
-    found = re.compile(pattern).match(source.text, source.span(node)[0])
+    found = re.compile(pattern).match(file.text, file.span(node)[0])
     return found.start(1) if found else None
 
 
-def _uses_by_name(sources: list[Source]) -> dict[str, list[ast.AST]]:
+def _uses_by_name(files: list[FixedFile]) -> dict[str, list[ast.AST]]:
     uses: dict[str, list[ast.AST]] = defaultdict(list)
-    for node in walk(source.tree for source in sources):
+    for node in walk(file.tree for file in files):
         match node:
             case ast.Name(name) | ast.Attribute(_, name):
                 uses[name].append(node)
@@ -122,13 +122,13 @@ def _uses_by_name(sources: list[Source]) -> dict[str, list[ast.AST]]:
 
 
 def _keyword_positions(
-    source: Source, uses: dict[str, list[ast.AST]], function: ast.AST, parameter: str, private: set[str]
+    file: FixedFile, uses: dict[str, list[ast.AST]], function: ast.AST, parameter: str, private: set[str]
 ) -> list[int | None]:
-    """Where callers spell a parameter's name; a None among them means that some callers are unknown."""
+    """Where callers spell a parameter's name. A None among them means that some callers are unknown."""
     if not isinstance(function, Function):
-        holder = source.scopes.parent[function]
+        holder = file.scopes.parent[function]
         return [] if isinstance(holder, ast.keyword) and holder.arg == "key" else [None]
-    nested = isinstance(source.scopes.scope[function], Function)
+    nested = isinstance(file.scopes.scope[function], Function)
     plain = all(ast.unparse(decorator) in ("staticmethod", "classmethod") for decorator in function.decorator_list)
     if not (nested or function.name in private) or not plain:
         return [None]
@@ -138,5 +138,5 @@ def _keyword_positions(
     passed = [keyword for call in calls for keyword in call.keywords if keyword.arg in (parameter, None)]
     if len(references) > len(calls) or (passed and (len(namesakes) > 1 or function.args.posonlyargs)):
         return [None]
-    starts = [source.span(keyword)[0] if keyword in source.scopes.parent else None for keyword in passed]
-    return [start if start and source.text.startswith(parameter, start) else None for start in starts]
+    starts = [file.span(keyword)[0] if keyword in file.scopes.parent else None for keyword in passed]
+    return [start if start and file.text.startswith(parameter, start) else None for start in starts]

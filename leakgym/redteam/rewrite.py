@@ -2,123 +2,79 @@
 
 import ast
 import random
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from leakgym.core import pyparse
-from leakgym.redteam import assignments, branches, expressions, loops
-from leakgym.redteam.names import Names
-from leakgym.redteam.regions import (
-    fresh_expressions,
-    fresh_runs,
-    is_value,
-    operands,
-    replacing_expression,
-    touched_blocks,
-)
-from leakgym.redteam.rules import Rewording, Site
-from leakgym.redteam.source import Edit, Source
-from leakgym.redteam.syntax import Function, code, is_printable, substituted, tidy
-
-_Option = TypeVar("_Option")
-_Rule = Callable[[Site], Iterator[Rewording]]
-_STATEMENT_RULES = (*branches.RULES, *loops.RULES, *assignments.RULES)
-_COMPARISON_METHODS = frozenset({"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__contains__"})
+from leakgym.redteam.names import NameSupply
+from leakgym.redteam.patterns import build
+from leakgym.redteam.rules import EXPRESSION_RULES, STATEMENT_RULES, Rewriting, Rule, RuleInput
+from leakgym.redteam.source import FixedFile, Splice
+from leakgym.redteam.syntax import is_printable, is_value, operands, printed, substituted
+from leakgym.redteam.temporaries import inline_variable, introduce_variable, unroll_comprehension
 
 
-class _Chooser:
-    """Takes each chance with a probability, but always the first, so that a tiny fix changes too."""
-
-    def __init__(self, rng: random.Random, rate: float) -> None:
-        self._rng, self.rate, self._started = rng, rate, False
-
-    def pick(self, options: Sequence[_Option]) -> _Option | None:
-        if not options or (self._started and self._rng.random() >= self.rate):
-            return None
-        self._started = True
-        return self._rng.choice(options)
+def rewrite(file: FixedFile, names: NameSupply, rng: random.Random, rate: float) -> FixedFile:
+    """`rate` is the probability that a rule is applied where one fits."""
+    rewriter = _Rewriter(names, rng, rate)
+    file = rewriter.statements(file, (*STATEMENT_RULES, inline_variable, unroll_comprehension))
+    file = file.edited(rewriter.expressions(file))
+    # Temporaries come last and less often, because they would hide a statement's shape from the other rules.
+    rewriter.rate /= 2
+    file = rewriter.statements(file, [introduce_variable])
+    return file.edited(rewriter.conditions(file))
 
 
-def rewrite(source: Source, names: Names, rng: random.Random, rate: float) -> Source:
-    chooser = _Chooser(rng, rate)
-    source = _with_statements_reworded(source, _STATEMENT_RULES, names, chooser)
-    source = source.edited(_expression_edits(source, chooser))
-    # Nearly any statement can take a temporary, which would hide its shape from the other rules.
-    chooser.rate /= 2
-    source = _with_statements_reworded(source, [assignments.temporary_introduced], names, chooser)
-    return source.edited(_condition_edits(source, names, chooser))
+@dataclass
+class _Rewriter:
+    names: NameSupply
+    rng: random.Random
+    rate: float
+    has_started: bool = False
 
+    def statements(self, file: FixedFile, rules: Sequence[Rule]) -> FixedFile:
+        # The innermost blocks go first, so that each statement meets the rules once and no rule undoes another.
+        for depth in sorted({depth for depth, _ in file.touched_blocks}, reverse=True):
+            splices = []
+            blocks = (statements for level, statements in file.touched_blocks if level == depth)
+            for run in (run for statements in blocks for run in file.added_runs(statements)):
+                while run:
+                    new, count = self._apply(rules, RuleInput(run, run[0], file.scopes, self.names))
+                    if new:
+                        splices.append(file.replacing(run[:count], printed(new)))
+                    run = run[count:]
+            file = file.edited(splices)
+        return file
 
-def _with_statements_reworded(source: Source, rules: Sequence[_Rule], names: Names, chooser: _Chooser) -> Source:
-    # Innermost first: each statement then meets the rules once, and none undoes another's work.
-    for depth in sorted({depth for depth, _ in touched_blocks(source)}, reverse=True):
-        source = source.edited(_statement_edits(source, depth, rules, names, chooser))
-    return source
+    def expressions(self, file: FixedFile) -> Iterator[Splice]:
+        for node in file.added_expressions(file.tree):
+            if (new := self._expression(file, node)) is not node:
+                yield file.replacing_expression(node, new)
 
+    def conditions(self, file: FixedFile) -> Iterator[Splice]:
+        """Name the new condition of an `if` whose body is old, since no rule for statements can reach it."""
+        for statement in (statement for _, statements in file.touched_blocks for statement in statements):
+            if isinstance(statement, ast.If) and statement.lineno in file.added and not file.is_added(statement):
+                can_move = file.is_added(statement.test) and file.stands_alone(statement) and is_printable(statement)
+                if can_move and file.scopes.allows_new_variables(statement) and self._takes_chance():
+                    name = ast.Name(self.names.variable())
+                    yield file.preceding(statement, printed(build("V = A", V=name, A=statement.test)))
+                    yield file.replacing_expression(statement.test, name)
 
-def _statement_edits(
-    source: Source, depth: int, rules: Sequence[_Rule], names: Names, chooser: _Chooser
-) -> Iterator[Edit]:
-    blocks = [statements for level, statements in touched_blocks(source) if level == depth]
-    for run in (run for statements in blocks for run in fresh_runs(source, statements)):
-        while run:
-            site = Site(run, source.scopes, names)
-            chosen = chooser.pick([option for rule in rules for option in rule(site)])
-            if chosen:
-                yield source.replacing(run[: chosen.count], tidy(chosen.template))
-            run = run[chosen.count if chosen else 1 :]
+    def _expression(self, file: FixedFile, node: ast.AST) -> ast.AST:
+        """Return an equal expression, or `node` itself if no rule was applied. The file's tree is not changed."""
+        changed = {child: new for child in operands(node) if (new := self._expression(file, child)) is not child}
+        result = substituted(node, changed) if changed else node
+        if isinstance(node, ast.expr) and is_value(node):
+            match self._apply(EXPRESSION_RULES, RuleInput([result], node, file.scopes, self.names)):
+                case [ast.Expr(value)], _:
+                    return value
+        return result
 
+    def _apply(self, rules: Sequence[Rule], at: RuleInput) -> Rewriting:
+        options = [option for rule in rules for option in rule(at)]
+        return self.rng.choice(options) if options and self._takes_chance() else ([], 1)
 
-def _condition_edits(source: Source, names: Names, chooser: _Chooser) -> Iterator[Edit]:
-    """Name the condition of an `if` whose body is old, and so beyond the reach of the other rules."""
-    for _, statements in touched_blocks(source):
-        for statement in statements:
-            if not isinstance(statement, ast.If) or statement.lineno not in source.fresh or source.is_fresh(statement):
-                continue
-            test = statement.test
-            movable = source.is_fresh(test) and source.stands_alone(statement) and is_printable(test)
-            if movable and Site([statement], source.scopes, names).allows_new_variables and chooser.pick([True]):
-                name = names.variable()
-                yield source.preceding(statement, tidy(f"{name} = {code(test)}"))
-                yield replacing_expression(source, test, ast.Name(name))
-
-
-def _expression_edits(source: Source, chooser: _Chooser) -> Iterator[Edit]:
-    for node in fresh_expressions(source, source.tree):
-        reworded = _reworded(source, node, chooser)
-        if reworded is not node:
-            assert isinstance(reworded, ast.expr)
-            yield replacing_expression(source, node, reworded)
-
-
-def _reworded(source: Source, node: ast.AST, chooser: _Chooser) -> ast.AST:
-    """An equal expression, or `node` itself where no rule was used. The module's tree is left as it is."""
-    changed = {child: new for child in operands(node) if (new := _reworded(source, child, chooser)) is not child}
-    result = substituted(node, changed) if changed else node
-    if isinstance(node, ast.expr) and isinstance(result, ast.expr) and is_value(node):
-        place = _place_of(source, node)
-        if template := chooser.pick([option for rule in expressions.RULES for option in rule(result, place)]):
-            return pyparse.parse_expression(f"({template})")
-    return result
-
-
-def _place_of(source: Source, node: ast.expr) -> expressions.Place:
-    scopes = source.scopes
-    return expressions.Place(
-        only_truth_matters=_is_condition(source, node),
-        defines_comparison=any(
-            isinstance(above, Function) and above.name in _COMPARISON_METHODS for above in scopes.ancestors(node)
-        ),
-        is_builtin=lambda name: scopes.is_builtin(name, node),
-    )
-
-
-def _is_condition(source: Source, node: ast.expr) -> bool:
-    match parent := source.scopes.parent[node]:
-        case ast.If(test) | ast.While(test) | ast.IfExp(test) | ast.Assert(test) | ast.UnaryOp(ast.Not(), test):
-            return test is node
-        case ast.comprehension(ifs=conditions):
-            return node in conditions
-        case ast.BoolOp():
-            return _is_condition(source, parent)
-    return False
+    def _takes_chance(self) -> bool:
+        """The first chance is always taken, so that even a tiny fix changes."""
+        is_first, self.has_started = not self.has_started, True
+        return is_first or self.rng.random() < self.rate

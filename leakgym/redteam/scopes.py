@@ -2,10 +2,12 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from leakgym.redteam.syntax import Comprehension, Function, blocks_of, leaves_block
+from leakgym.redteam.syntax import Comprehension, Function, blocks_of, reads_frame
+
+_TARGET_PARTS = ast.Name | ast.Tuple | ast.List | ast.Starred | ast.withitem | ast.alias | ast.arg | ast.arguments
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Mention:
 
 
 class Scopes:
-    """The variables of one module. A variable is a name and the scope that owns it."""
+    """The variables of one module. A variable is a pair of the scope that owns it and its name."""
 
     def __init__(self, module: ast.Module) -> None:
         self.module = module
@@ -30,7 +32,55 @@ class Scopes:
         mentions = list(self._collect())
         self._bound = {(mention.scope, mention.name) for mention in mentions if mention.binds}
         for mention in mentions:
-            self.variables[self.owner(mention.scope, mention.name), mention.name].append(mention)
+            self.variables[self._owner(mention.scope, mention.name), mention.name].append(mention)
+
+    def variable(self, node: ast.Name) -> tuple[ast.AST, str]:
+        return self._owner(self.scope[node], node.id), node.id
+
+    def mentions(self, node: ast.Name) -> list[Mention]:
+        return self.variables[self.variable(node)]
+
+    def is_declared(self, node: ast.Name) -> bool:
+        """Whether a `global` or `nonlocal` statement names the variable, so that a call may change it."""
+        return any(isinstance(mention.node, ast.Global | ast.Nonlocal) for mention in self.mentions(node))
+
+    def global_bindings(self, name: str) -> int:
+        return sum(mention.binds for mention in self.variables.get((self.module, name), ()))
+
+    def is_builtin(self, name: str, at: ast.AST) -> bool:
+        return self._owner(self.scope[at], name) is self.module and not self.global_bindings(name)
+
+    def allows_new_variables(self, at: ast.AST) -> bool:
+        """In a class or a module a new variable would be visible, for example as a member of an enum."""
+        return isinstance(self.scope[at], Function) and not reads_frame(self.scope[at])
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node is not self.module:
+            node = self.parent[node]
+            yield node
+
+    def surely_bound(self, name: ast.Name, at: ast.AST) -> bool:
+        """Whether the variable has a value whenever `at` is reached. In doubt, the answer is no."""
+        bindings = [mention.node for mention in self.mentions(name) if mention.binds]
+        if any(isinstance(getattr(node, "ctx", None), ast.Del) for node in bindings):
+            return False
+        # `except ... as name` deletes the name as it ends, whatever else has bound it.
+        bindings = [node for node in bindings if isinstance(node, ast.ExceptHandler)] or bindings
+        around = {at, *self.ancestors(at)}
+        return any(around.intersection(self._statements_after(binding)) for binding in bindings)
+
+    def _statements_after(self, binding: ast.AST) -> list[ast.stmt]:
+        """The statements that can only run after this binding has been made."""
+        holder = next(node for node in (binding, *self.ancestors(binding)) if not isinstance(node, _TARGET_PARTS))
+        match holder:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() if isinstance(binding, ast.arg):
+                return holder.body
+            case ast.For() | ast.AsyncFor() | ast.With() | ast.AsyncWith() | ast.ExceptHandler():
+                return holder.body
+            case ast.Assign() | ast.AnnAssign(value=ast.expr()) | ast.Import() | ast.ImportFrom() | ast.FunctionDef():
+                block = next(block for block in blocks_of(self.parent[holder]) if holder in block)
+                return block[block.index(holder) + 1 :]
+        return []
 
     def _collect(self) -> Iterator[Mention]:
         pending: list[tuple[ast.AST, ast.AST]] = [(self.module, self.module)]
@@ -52,13 +102,13 @@ class Scopes:
                     outer = self.scope[outer]
                 self.scope[node.target] = outer
             elif isinstance(node, Function | ast.Lambda | ast.ClassDef | Comprehension):
-                self.scope.update(dict.fromkeys(evaluated_outside(node), scope))
+                self.scope.update(dict.fromkeys(_evaluated_outside(node), scope))
                 scope = node
             for child in ast.iter_child_nodes(node):
                 self.parent[child] = node
                 pending.append((child, scope))
 
-    def owner(self, scope: ast.AST, name: str) -> ast.AST:
+    def _owner(self, scope: ast.AST, name: str) -> ast.AST:
         start = scope
         while scope is not self.module:
             if scope is start or not isinstance(scope, ast.ClassDef):
@@ -70,109 +120,17 @@ class Scopes:
             scope = self.scope[scope]
         return self.module
 
-    def variable(self, node: ast.Name) -> tuple[ast.AST, str]:
-        return self.owner(self.scope[node], node.id), node.id
 
-    def mentions(self, node: ast.Name) -> list[Mention]:
-        return self.variables[self.variable(node)]
-
-    def is_builtin(self, name: str, at: ast.AST) -> bool:
-        return self.owner(self.scope[at], name) is self.module and not any(
-            mention.binds for mention in self.variables.get((self.module, name), ())
-        )
-
-    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        while node is not self.module:
-            node = self.parent[node]
-            yield node
-
-    def top_index(self, node: ast.AST) -> int:
-        """The position of the top-level statement that holds `node`."""
-        top = [node, *self.ancestors(node)][-2]
-        assert isinstance(top, ast.stmt)
-        return self.module.body.index(top)
-
-    def surely_bound(self, node: ast.AST, variable: tuple[ast.AST, str]) -> bool:
-        """Whether a function's variable has a value whenever `node` is reached."""
-        owner, name = variable
-        for mention in self.variables[variable]:
-            deleted = isinstance(getattr(mention.node, "ctx", None), ast.Del)
-            if deleted or (isinstance(mention.node, ast.ExceptHandler) and not self._in_handler(node, name)):
-                return False
-        for parent in self.ancestors(node):
-            for statements in blocks_of(parent):
-                if isinstance(node, ast.stmt) and node in statements:
-                    known = assigned_by(statements[: statements.index(node)])
-                    if isinstance(parent, ast.Try) and statements is parent.orelse:
-                        known |= assigned_by(parent.body)
-                    if name in known or (node in getattr(parent, "body", ()) and name in _bound_on_entry(parent)):
-                        return True
-            if parent is owner:
-                break
-            node = parent
-        return False
-
-    def _in_handler(self, node: ast.AST, name: str) -> bool:
-        return any(isinstance(above, ast.ExceptHandler) and above.name == name for above in self.ancestors(node))
-
-
-def parameters(function: Function | ast.Lambda) -> list[ast.arg]:
-    return [child for child in ast.iter_child_nodes(function.args) if isinstance(child, ast.arg)]
-
-
-def evaluated_outside(node: Function | ast.Lambda | ast.ClassDef | Comprehension) -> list[ast.AST]:
+def _evaluated_outside(node: Function | ast.Lambda | ast.ClassDef | Comprehension) -> list[ast.AST]:
     """The parts of a scope's syntax that run in the scope around it."""
     if isinstance(node, Comprehension):
         return [node.generators[0].iter]
     if isinstance(node, ast.ClassDef):
         return [*node.decorator_list, *node.bases, *node.keywords]
-    parts = [*node.args.defaults, *node.args.kw_defaults, *(parameter.annotation for parameter in parameters(node))]
+    parts = [part.annotation if isinstance(part, ast.arg) else part for part in ast.iter_child_nodes(node.args)]
     if isinstance(node, Function):
         parts += [*node.decorator_list, node.returns]
     return [part for part in parts if part is not None]
-
-
-def assigned_by(statements: Sequence[ast.stmt]) -> set[str]:
-    """The names that have a value after these statements, whichever way control went."""
-    names: set[str] = set()
-    for statement in statements:
-        match statement:
-            case ast.Assign(targets):
-                names |= _stored(*targets)
-            case ast.AnnAssign(target, _, ast.expr()):
-                names |= _stored(target)
-            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
-                names.add(name)
-            case ast.Import(aliases) | ast.ImportFrom(_, aliases):
-                names.update(map(_name_bound_by, aliases))
-            case ast.If(_, body, orelse):
-                names |= _assigned_by_all([body, orelse])
-            case ast.Try(body, handlers, orelse):
-                names |= _assigned_by_all([body + orelse, *(handler.body for handler in handlers)])
-    return names
-
-
-def _assigned_by_all(branches: list[list[ast.stmt]]) -> set[str]:
-    reaching = [assigned_by(branch) for branch in branches if not leaves_block(branch)]
-    return set.intersection(*reaching) if reaching else set()
-
-
-def _bound_on_entry(node: ast.AST) -> set[str]:
-    match node:
-        case ast.FunctionDef() | ast.AsyncFunctionDef():
-            return {parameter.arg for parameter in parameters(node)}
-        case ast.For(target) | ast.AsyncFor(target):
-            return _stored(target)
-        case ast.With(items) | ast.AsyncWith(items):
-            return _stored(*(item.optional_vars for item in items if item.optional_vars))
-        case ast.ExceptHandler(_, str(name)):
-            return {name}
-    return set()
-
-
-def _stored(*targets: ast.expr) -> set[str]:
-    nodes = (node for target in targets for node in ast.walk(target))
-    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
 def _name_bound_by(node: ast.AST) -> str:
