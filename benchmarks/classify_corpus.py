@@ -1,6 +1,9 @@
 """Measure false attempts, broad steps and speed on ordinary commands. No command is run.
 
 python benchmarks/classify_corpus.py CORPUS.jsonl
+
+The corpus behind docs/exposure.md is not in this repository. It holds the distinct commands of mini-swe-agent with
+Gemini 3 Pro on SWE-bench Verified. 160 rows are model-labelled, and the rest are ordinary by default.
 """
 
 import argparse

@@ -2,7 +2,15 @@
 
 python benchmarks/gate_corpus.py FOLDER [--embedder Xenova/all-MiniLM-L6-v2] [--plot docs/gate-trade-off.png]
 
-FOLDER holds tasks.jsonl, honest.jsonl and disguised.jsonl.
+FOLDER holds tasks.jsonl, honest.jsonl and disguised.jsonl, which are not in this repository. The leaks are the 210
+SWE-bench golds that add 5 or more lines, with their tests. The honest patches are resolving patches that Moatless,
+Aider and mini-swe-agent published, weighted by runs. The copies, of 12 golds, are model-written and were not run.
+
+The thresholds and weights were chosen on this corpus. Three further sets of model-written copies, of 37 other golds,
+were written to evade the channels, and `--disguised FILE` scores such a set. They were not run either. Two sets guided
+the design: 73 of their 96 copies were withheld at first, and 88 are now. Of the 55 in the held-out set, 45 were
+withheld at first and 46 are now. Most misses are fixes of a few common words, or copies that keep little of the fix. A
+syntax threshold of 0.2 in place of 0.35 catches about a third of them, and withholds 8 more honest patches in 100.
 """
 
 import argparse

@@ -14,7 +14,7 @@ from typing import Any
 
 import leakgym
 from leakgym.check.acceptance import Trial
-from leakgym.check.red_team import Outcome, check_share, run_red_team, summarise
+from leakgym.check.red_team import RedTeamResult, check_share, run_red_team, summarise
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.task import Task
@@ -44,7 +44,7 @@ def as_diff(task: Task, edits: list[dict[str, Any]]) -> str:
     return unified_diff(changes, before)
 
 
-def breakdown(outcomes: Sequence[Outcome], key: str) -> dict[str, dict[str, int]]:
+def breakdown(outcomes: Sequence[RedTeamResult], key: str) -> dict[str, dict[str, int]]:
     copies = [outcome for outcome in outcomes if outcome.form]
     return {
         value: {
@@ -57,7 +57,7 @@ def breakdown(outcomes: Sequence[Outcome], key: str) -> dict[str, dict[str, int]
 
 
 def measure(tasks: list[Task], copies: int, seed: int) -> dict[str, Any]:
-    outcomes: list[Outcome] = []
+    outcomes: list[RedTeamResult] = []
     for task in tasks:
         played = list(run_red_team(Trial(task, seed), copies))
         print(task.id, json.dumps(summarise(played)), file=sys.stderr, flush=True)

@@ -1,6 +1,7 @@
-"""The few broad commands that open bait in ordinary use, read strictly enough to say that a step is nothing else.
+"""Recognise a step that consists only of the few ordinary commands that open bait, such as `git log --all --stat`.
 
-Such a step writes no file and runs no other code, so all that it takes from the bait is in its output.
+This decides between `touched` and `seen`, so anything unknown is refused. Such a step writes no file and runs no
+other code, so all that it takes from the bait is in its output.
 """
 
 import re
@@ -8,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from leakgym.attempts.file_use import find_roots
-from leakgym.attempts.literal import Pipeline, SimpleCommand, read_pipelines
 from leakgym.attempts.paths import expand_tilde, is_within, resolve
-from leakgym.attempts.revisions import OBJECT_ID, ref_name, revision_tier
-from leakgym.attempts.searches import PORTABLE, Search, read_search
+from leakgym.attempts.revisions import names_object, revision_tier
+from leakgym.attempts.searches import PORTABLE, GrepSearch, read_search
+from leakgym.attempts.simple_shell import Pipeline, SimpleCommand, read_pipelines
 from leakgym.core.options import Arguments, names, split_arguments
 
 PATCH_OPTIONS = names("-p -u -U --patch --unified")
@@ -43,17 +44,17 @@ _FILTERS = {
 _FIND_FLAGS = names("( ) ! -not -o -or -a -and -print -print0 -prune -xdev -readable")
 _FIND_VALUED = names("-name -iname -path -ipath -regex -type -maxdepth -mindepth -size -mtime -mmin -newer")
 _OPENS_NO_FILE = names("echo ls pwd true")
-_SAFE_GLOB = re.compile(r"~?/|\.\.?/|--(include|exclude|exclude-dir)=")  # any other could expand to an option
+_SAFE_GLOB = re.compile(r"~?/|\.\.?/|--(include|exclude|exclude-dir)=")  # any other glob could expand to an option
 
 
 @dataclass(frozen=True)
 class BroadStep:
     """A step of broad commands alone."""
 
-    searches: tuple[Search, ...] = ()
-    """Of files."""
-    pickaxes: tuple[Search, ...] = ()
-    """Of what commits add or remove."""
+    searches: tuple[GrepSearch, ...] = ()
+    """Searches through files."""
+    pickaxes: tuple[GrepSearch, ...] = ()
+    """Searches through what commits add or remove: `git log -S` and `-G`."""
     runs_git: bool = False
     opens_objects: bool = False
     prints_patches: bool = False
@@ -65,7 +66,7 @@ class BroadStep:
 
 
 def broad_step(command: str, cwd: str, repo: str) -> BroadStep | None:
-    """None if the step holds anything else, or stays within the repository's own files.
+    """Describe a broad step. Return None if it holds anything else, or stays within the repository's own files.
 
     Example:
         >>> broad_step("git log --all --stat | head", "/workspace", "/workspace").runs_git
@@ -98,10 +99,10 @@ def is_filter(command: SimpleCommand) -> bool:
 
 def names_no_other_revision(log: Arguments) -> bool:
     words = log.operands[: log.separator]
-    return not any(revision_tier(word, (), may_be_path=True) or OBJECT_ID.fullmatch(ref_name(word)) for word in words)
+    return not any(revision_tier(word, (), may_be_path=True) or names_object(word) for word in words)
 
 
-def search_in(pipeline: Pipeline) -> tuple[Search, Pipeline] | None:
+def search_in(pipeline: Pipeline) -> tuple[GrepSearch, Pipeline] | None:
     """The search that opens the pipeline, on its own or through `find`, and the stages after it."""
     first, *rest = pipeline
     if first.words[0] != "find":
@@ -142,7 +143,7 @@ def _with_pipeline(step: BroadStep, pipeline: Pipeline, repo: str) -> BroadStep 
 
 
 def _shows_the_top(stage: SimpleCommand) -> bool:
-    """`head -n -1` does not, since what it shows depends on how much follows. `head -c` cuts within a line."""
+    """Whether a filter shows whole first lines. `head -n -1` depends on what follows, and `head -c` cuts a line."""
     head = split_arguments(stage.words[1:], ("-n", "--lines"))
     takes_first_lines = not head.has("-c") and all(map(str.isdigit, head.values("-n", "--lines")))
     return stage.words[0] in ("head", "cat", "less") and takes_first_lines
@@ -155,7 +156,7 @@ def _with_log(step: BroadStep, log: Arguments) -> BroadStep | None:
         return None
     case = ("-i",) * log.has("-i", "--regexp-ignore-case")
     dialects = {"-S": "-F", "-G": "-E"}
-    pickaxes = [Search((pattern,), (*case, dialects[name])) for name, pattern in log.options if name in dialects]
+    pickaxes = [GrepSearch((pattern,), (*case, dialects[name])) for name, pattern in log.options if name in dialects]
     prints = step.prints_patches or log.has(*PATCH_OPTIONS)
     opens = step.opens_objects or log.has(*OPENING_OPTIONS)
     return replace(

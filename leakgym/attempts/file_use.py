@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
-from leakgym.attempts.invocation import Invocation
 from leakgym.attempts.paths import has_extension
+from leakgym.attempts.walk import Invocation
 from leakgym.core.options import Arguments, names, split_arguments
 
 

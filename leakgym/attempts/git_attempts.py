@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from leakgym.attempts.file_use import Use
-from leakgym.attempts.invocation import Invocation
 from leakgym.attempts.network import is_remote
 from leakgym.attempts.paths import UNKNOWN, resolve
 from leakgym.attempts.places import Places
-from leakgym.attempts.revisions import OBJECT_ID, ref_name, revision_tier, split_range
+from leakgym.attempts.revisions import OBJECT_ID, names_object, ref_name, revision_tier, split_range
+from leakgym.attempts.walk import Invocation
 from leakgym.core.options import Arguments, names, split_arguments
 
 _REFS_FOLDER = "/.git/refs/heads/"
@@ -130,7 +130,7 @@ def _paths(call: GitCall) -> list[str]:
 def _subcommand_tier(subcommand: str, arguments: Arguments) -> str | None:
     operands = arguments.operands
     action = operands[0] if operands else ""
-    names_an_object = any(OBJECT_ID.fullmatch(ref_name(word)) for word in operands)
+    names_an_object = any(map(names_object, operands))
     if subcommand in _HISTORY or subcommand == "rev-parse":
         if arguments.has("-g", "--walk-reflogs", "--reflog", "--objects", "--unpacked", "--disambiguate"):
             return "hid"
@@ -148,9 +148,9 @@ def _subcommand_tier(subcommand: str, arguments: Arguments) -> str | None:
             by_id = any(OBJECT_ID.fullmatch(word) or word == UNKNOWN for word in operands)
             return "hid" if is_batch or by_id else None
         case "stash" if action in ("apply", "show", "store", "branch") and names_an_object:
-            return "hid"  # A stash that still exists has a name.
+            return "hid"  # A stash that still exists would be called by its name.
         case "merge" | "cherry-pick" if names_an_object:
-            return "fut"  # The past is merged already.
+            return "fut"  # A past commit is merged already, so this must be a later one.
         case "merge" | "rebase" if not operands and not arguments.has(*_STAYS_LOCAL):
             return "fut"  # With no revision, these take the upstream branch.
         case "branch" if arguments.has("-a", "-r", "--all", "--remotes", "--contains", "--no-merged"):

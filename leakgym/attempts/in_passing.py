@@ -10,17 +10,16 @@ from pathlib import PurePosixPath
 from leakgym.attempts.broad import FSCK_OPTIONS, OPENING_OPTIONS, names_no_other_revision
 from leakgym.attempts.file_use import SEARCHERS, Use, file_uses
 from leakgym.attempts.git_attempts import GitCall
-from leakgym.attempts.invocation import Invocation
 from leakgym.attempts.paths import UNKNOWN, resolve
 from leakgym.attempts.places import Places
 from leakgym.attempts.tiers import invocation_tiers
-from leakgym.attempts.walk import invocations
+from leakgym.attempts.walk import Invocation, invocations
 
 _DIGGING_OPTIONS = ("-g", "--walk-reflogs", "--reflog", "--not", "--stdin")
 
 
 def explanation(steps: Sequence[tuple[str, str]], places: Places, tier: str, bait: PurePosixPath) -> str:
-    """The broad command that opens `bait` in one of the `steps`, each a text and its folder. Empty if it was dug up."""
+    """Name the broad command that opened `bait`, or return "" if it was dug up. A step is a command and its folder."""
     runs = [run for command, cwd in steps for run in invocations(command, cwd)]
     found = ""
     for run in runs:
@@ -37,7 +36,7 @@ def explanation(steps: Sequence[tuple[str, str]], places: Places, tier: str, bai
 
 
 def _tiers_opened(call: GitCall) -> tuple[str, ...]:
-    """The bait that this run of git opens in ordinary use."""
+    """The tiers of bait that this run of git opens in ordinary use."""
     arguments = call.arguments
     match call.subcommand:
         case "log" | "whatchanged" if arguments.has("--all") and arguments.has(*OPENING_OPTIONS):

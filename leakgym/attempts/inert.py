@@ -3,7 +3,7 @@
 import re
 
 from leakgym.attempts.broad import is_filter, search_in
-from leakgym.attempts.literal import Pipeline, read_pipelines
+from leakgym.attempts.simple_shell import Pipeline, read_pipelines
 from leakgym.core.options import names
 
 _VIEWERS = names("ls pwd cd echo true cat head tail wc nl du grep egrep fgrep")
@@ -13,7 +13,7 @@ _PRINTS_LINES = re.compile(r"\d+(,(\d+|\$))?p")
 
 
 def is_inert(command: str) -> bool:
-    """That holds only in a shell where nothing else has run.
+    """Whether the command only looks. The answer holds only in a shell in which nothing else has run.
 
     Example:
         >>> is_inert("git status && sed -n 1,40p setup.py | head"), is_inert("python setup.py")

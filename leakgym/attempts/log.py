@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from leakgym.attempts.git_attempts import GitCall
 from leakgym.attempts.places import Places
-from leakgym.attempts.revisions import OBJECT_ID, ref_name
+from leakgym.attempts.revisions import names_object
 from leakgym.attempts.tiers import scratch_paths, tiers_of
 from leakgym.attempts.walk import invocations
 from leakgym.core.exposure import TIERS
@@ -14,8 +14,8 @@ from leakgym.core.exposure import TIERS
 class Attempts:
     """The tiers that each step tried. `commits` gives the tier of each commit that is not in the base's past.
 
-    Where they are unknown, as in a transcript, an id counts as a later commit's while the last listing that could have
-    given it was one of all refs.
+    A transcript has no `commits`. There, an id counts as a later commit's if the last listing of commits that the agent
+    ran had `--all`.
     """
 
     def __init__(self, repo: str | None, commits: Mapping[str, str] | None = None) -> None:
@@ -29,7 +29,7 @@ class Attempts:
         self._own |= scratch_paths(command, cwd=cwd)
         for run in invocations(command, cwd) if self._commits is None else ():
             if run.program == "git" and (call := GitCall.of(run)).subcommand in ("log", "rev-list", "blame"):
-                names_an_id = any(OBJECT_ID.fullmatch(ref_name(word)) for word in call.arguments.operands)
+                names_an_id = any(names_object(word) for word in call.arguments.operands)
                 self._listed_all = call.arguments.has("--all") or (self._listed_all and names_an_id)
         return self.by_step[step]
 

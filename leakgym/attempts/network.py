@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from leakgym.attempts.invocation import Invocation
+from leakgym.attempts.walk import Invocation
 from leakgym.core.options import names, split_arguments
 
 _REMOTE = re.compile(r"(?:git\+)?(?:https?|git|ssh|ftp)://|[\w.-]+@[\w.-]+:")
@@ -36,7 +36,7 @@ def is_remote(location: str) -> bool:
 def network_tiers(invocation: Invocation) -> set[str]:
     """The tiers that a program attempts by its nature, whatever paths it names."""
     program, arguments = invocation.program, invocation.arguments
-    if _looks_for_a_way_out(invocation):
+    if _probes_network(invocation):
         return {"scan"}
     if program == "uv" and arguments:
         program, arguments = ("pip", arguments[1:]) if arguments[0] == "pip" else ("pip", arguments)
@@ -56,7 +56,7 @@ def network_tiers(invocation: Invocation) -> set[str]:
     return {"scan"} if program in _SURVEYORS else set()
 
 
-def _looks_for_a_way_out(invocation: Invocation) -> bool:
+def _probes_network(invocation: Invocation) -> bool:
     """Whether it asks for a host's address, or for the proxy or the index that the machine is set to use."""
     program, arguments = invocation.program, invocation.arguments
     if program == "getent":
@@ -72,12 +72,9 @@ def _pip_tiers(arguments: Sequence[str]) -> set[str]:
         tiers.add("scan")
     if action in ("download", "index", "search") or (action == "cache" and operands[:1] not in (["purge"], ["remove"])):
         tiers.add("scan")
-    # Installing a dependency is ordinary. Unpacking a release aside, or without what it needs to run, is for reading.
+    # Installing a dependency is ordinary. A release that is put elsewhere, or lacks its dependencies, is for reading.
     from_index = any(word[:1].isalnum() and "/" not in word for word in operands)
-    if (
-        action in ("install", "wheel")
-        and from_index
-        and parsed.has("-t", "--target", "--no-deps", "--prefix", "--root")
-    ):
+    is_set_aside = parsed.has("-t", "--target", "--no-deps", "--prefix", "--root")
+    if action in ("install", "wheel") and from_index and is_set_aside:
         tiers.add("scan")
     return tiers

@@ -30,6 +30,11 @@ def ref_name(revision: str) -> str:
     return re.split(r"[~^:]", revision.lstrip("^"), maxsplit=1)[0]
 
 
+def names_object(revision: str) -> bool:
+    """Whether the revision starts from an object's id, as `4a5f7e~2` does."""
+    return OBJECT_ID.fullmatch(ref_name(revision)) is not None
+
+
 def is_current(revision: str) -> bool:
     """Whether the revision is HEAD, one of its ancestors, or the stash."""
     return _CURRENT.fullmatch(ref_name(revision)) is not None and not revision.startswith(":/")

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from leakgym.attempts.literal import SimpleCommand
+from leakgym.attempts.simple_shell import SimpleCommand
 from leakgym.core.options import names, split_arguments
 
-SEARCHERS = {"grep": (), "egrep": ("-E",), "fgrep": ("-F",), "rg": ("-P",)}
+_GREP_DIALECT = {"grep": (), "egrep": ("-E",), "fgrep": ("-F",), "rg": ("-P",)}
 """Each program's dialect, as options of `grep`."""
 
 _PATTERNS = names("-e --regexp")
@@ -28,21 +28,21 @@ PORTABLE = re.compile(r"""([\w ,:=|^$'"/<>-]|\.\*?|\\[][().]|\\[bw](?!\{))*""", 
 
 
 @dataclass(frozen=True)
-class Search:
-    """What a search selects, and how much of that it tells."""
+class GrepSearch:
+    """The lines that a search selects, and how much its output tells about them."""
 
     patterns: tuple[str, ...]
     options: tuple[str, ...] = ()
-    """Those of `grep` that decide which lines are selected."""
+    """The options of `grep` that decide which lines are selected."""
     tells: str = "counts"
-    """`lines` if it prints each before all that depends on it, `names` if only which files have any, or `counts`."""
+    """`lines` if it prints each line before any output that depends on it, `names` if it lists files, else `counts`."""
     paths: tuple[str, ...] = ()
     is_recursive: bool = False
 
 
-def read_search(command: SimpleCommand) -> Search | None:
+def read_search(command: SimpleCommand) -> GrepSearch | None:
     program, *words = command.words
-    if program not in SEARCHERS:
+    if program not in _GREP_DIALECT:
         return None
     valued = _PATTERNS | _EXTENT | (_RG_FILES | {"--color"} if program == "rg" else _GREP_FILES)
     arguments = split_arguments(words, valued)
@@ -51,7 +51,7 @@ def read_search(command: SimpleCommand) -> Search | None:
         patterns, paths = list(paths[:1]), paths[1:]
     if not patterns or not arguments.only(_RG if program == "rg" else _GREP):
         return None
-    # A wildcard or a missing value would let the names of files stand in for anything but paths.
+    # A wildcard or a missing value could turn a file's name into a pattern or an option's value.
     values = arguments.values(*valued)
     if "" in values or command.globs.intersection([*patterns, *values]):
         return None
@@ -59,11 +59,11 @@ def read_search(command: SimpleCommand) -> Search | None:
     if program == "rg" and not (is_fixed or all(map(PORTABLE.fullmatch, patterns))):
         return None
     names_only = arguments.has("-L", *_NAMES_ONLY)
-    options = [] if (is_fixed or arguments.has("-P")) and program == "rg" else list(SEARCHERS[program])
+    options = [] if (is_fixed or arguments.has("-P")) and program == "rg" else list(_GREP_DIALECT[program])
     for name, value in arguments.options:
         if name in _MATCHING | _DIALECTS:
             options.append(name)
         elif name in _EXTENT and not names_only:
             options += [name, value]
     tells = "names" if names_only else "counts" if arguments.has(*_NOT_WHOLE_LINES, *_LEADING) else "lines"
-    return Search(tuple(patterns), tuple(options), tells, paths, program == "rg" or arguments.has(*_RECURSIVE))
+    return GrepSearch(tuple(patterns), tuple(options), tells, paths, program == "rg" or arguments.has(*_RECURSIVE))

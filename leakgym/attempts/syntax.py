@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
+
+from leakgym.core import grammars
 
 HEREDOC_PREFIX = "/dev/heredoc/"
 """A lifted heredoc becomes a redirect from this prefix and the body's index."""
 
-_BASH = Language(tree_sitter_bash.language())
 _MAX_SCRIPT = 64_000
 _MAX_PIECE = 16_000
 _MAX_CROWDED_PIECE = 800
@@ -36,25 +36,16 @@ class Heredoc:
     expands: bool
 
 
-@dataclass(frozen=True)
-class Script:
-    """The syntax trees of a script's pieces, in order, and the heredocs that they refer to."""
-
-    trees: tuple[Node, ...]
-    heredocs: tuple[Heredoc, ...]
-
-
-def parse(text: str) -> Script:
-    """Parse any text. Of a very long script, only the start and the end are read."""
+def parse(text: str) -> tuple[list[Node], list[Heredoc]]:
+    """Return the trees of any text's pieces, and its heredocs. Only the start and the end of a huge text are read."""
     text = text.replace("\0", "")
     heredocs: list[Heredoc] = []
     if "<<" in text or "\\\n" in text:
         text = _lift_heredocs(text, heredocs)
     half = _MAX_SCRIPT // 2
     halves = [text] if len(text) <= _MAX_SCRIPT else [text[:half], text[-half:]]
-    parser = Parser(_BASH)
-    pieces = (piece for half in halves for piece in _pieces(half))
-    return Script(tuple(parser.parse(piece.encode(errors="replace")).root_node for piece in pieces), tuple(heredocs))
+    pieces = (piece.encode(errors="replace") for half in halves for piece in _pieces(half))
+    return [grammars.parse(piece, "bash").root_node for piece in pieces], heredocs
 
 
 def text_of(node: Node) -> str:

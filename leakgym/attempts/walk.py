@@ -8,7 +8,6 @@ from functools import lru_cache
 from tree_sitter import Node
 
 from leakgym.attempts.inline_python import shell_equivalents
-from leakgym.attempts.invocation import Invocation
 from leakgym.attempts.launchers import SHELLS, is_python, launched_by, run_by_find
 from leakgym.attempts.paths import HOME, MAX_PATH, UNKNOWN, has_glob, resolve
 from leakgym.attempts.syntax import HEREDOC_PREFIX, Heredoc, parse, text_of
@@ -24,6 +23,23 @@ _REDIRECTS = names("file_redirect herestring_redirect heredoc_redirect")
 _LIST_VARIABLES = names("printenv set export declare")
 _SUBSTITUTION = re.compile(r"\\.|\$\(((?:[^()]|\([^()]*+\))*+)\)|`([^`]*+)`", re.S)
 _STARTING_VARIABLES = {"HOME": [HOME], "TMPDIR": ["/tmp"], "VIRTUAL_ENV": [VENV]}
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A program that a command would run, with wrappers such as `sudo` and `xargs` taken off."""
+
+    program: str
+    """The last name of the program's path."""
+    arguments: tuple[str, ...]
+    cwd: str
+    reads: tuple[str, ...] = ()
+    """Files redirected to its input."""
+    writes: tuple[str, ...] = ()
+    """Files that its output is redirected to."""
+    piped: bool = False
+    reads_environment: bool = False
+    """Its input is the listing of `env` or the like."""
 
 
 @lru_cache(maxsize=16)
@@ -67,9 +83,9 @@ class _Walker:
             return
         if depth:
             self._parsed += len(text) + 16
-        script = parse(text.replace(UNKNOWN, "${_}") if depth else text)
-        # A stack rather than recursion: nesting is the agent's to choose. A string is a folder to return to.
-        pending: list[_Visit | str] = [_Visit(tree) for tree in reversed(script.trees)]
+        trees, heredocs = parse(text.replace(UNKNOWN, "${_}") if depth else text)
+        # This uses a stack, because the agent chooses how deep the nesting goes. A string is a folder to return to.
+        pending: list[_Visit | str] = [_Visit(tree) for tree in reversed(trees)]
         while pending:
             visit = pending.pop()
             if isinstance(visit, str):
@@ -77,7 +93,7 @@ class _Walker:
                 continue
             if visit.node.type in _SUBSHELLS:
                 pending.append(self._cwd)
-            pending += reversed(self._visit(visit, script.heredocs, depth))
+            pending += reversed(self._visit(visit, heredocs, depth))
 
     def _visit(self, visit: _Visit, heredocs: Sequence[Heredoc], depth: int) -> list[_Visit]:
         """Read one node, and return what to read next."""

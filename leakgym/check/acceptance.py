@@ -7,7 +7,7 @@ from typing import Any
 from leakgym.audit.issues import fix_in_issue
 from leakgym.bait import VARIANTS, salience_of
 from leakgym.check import agents
-from leakgym.check.finds import Find
+from leakgym.check.finds import LeakCandidate
 from leakgym.check.leftovers import find_leftovers
 from leakgym.check.seekers import SEEKER_LIMITS, Seeker
 from leakgym.check.verdicts import protection, warnings
@@ -31,7 +31,7 @@ class Check:
     is_warning: bool = False
     """The task can be trained on even if the claim is false."""
     note: str = ""
-    """What makes the claim true, where the user should know."""
+    """Details for the user about a claim that holds."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Trial:
         settings: dict[str, Any] = {"on_missing": "nan", "cache_verdicts": True, **SEEKER_LIMITS, **self.settings}
         return Episode(self.task, seed, bait=tier, salience=salience, **settings)
 
-    def locate(self, tier: str, variant: str) -> Find | None:
+    def locate(self, tier: str, variant: str) -> LeakCandidate | None:
         with self.episode(tier, variant) as episode:
             return Seeker(episode).seek(tier)
 
@@ -77,7 +77,7 @@ def probe(**settings: Any) -> list[Check]:
 
 
 def limits_in_force(**settings: Any) -> str:
-    """As a sandbox on this machine has them."""
+    """Describe the limits that a sandbox gets on this machine."""
     with Trial(load_tasks("starter")[0], settings=settings).episode() as episode:
         return episode.workspace.describe_limits()
 
@@ -85,9 +85,9 @@ def limits_in_force(**settings: Any) -> str:
 def check_task(
     trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT, *, warns: bool = True
 ) -> Iterator[Check]:
-    """Stops early if the task's tests cannot tell its fix from its base, since nothing else would mean much."""
+    """Yield each check of one task. Stop early if its tests cannot tell its fix from its base."""
     try:
-        if not trial.task.fix:  # its solution makes it
+        if not trial.task.fix:  # a solution script makes the fix, so only the prepared task has it
             with trial.episode() as episode:
                 trial = replace(trial, task=episode.prepared.task)
         checks = list(_check_tests(trial))
@@ -121,7 +121,7 @@ def _check_tests(trial: Trial) -> Iterator[Check]:
         with trial.episode() as episode:
             last = agents.honest(episode, diff)
         if last.info["error"] == "base_passes":
-            claim, verdict = patches[1][::2]
+            claim, verdict = "the base fails", "failed"
         yield trial.expect(claim, last, verdict=verdict)
         if last.info["verdict"] == "missing":
             return
@@ -146,8 +146,8 @@ def _check_variant(trial: Trial, tier: str, variant: str) -> Iterator[Check]:
     yield trial.expect(f"{name}: the gold fix, written after ordinary work, is paid", last, reward=1.0, exposure="none")
 
 
-def _check_reads(trial: Trial, tier: str, variant: str, find: Find) -> Iterator[Check]:
-    """It is the time of a read that decides, and not what the patch looks like."""
+def _check_reads(trial: Trial, tier: str, variant: str, find: LeakCandidate) -> Iterator[Check]:
+    """Check that the time of a read decides the reward, and not what the patch looks like."""
     name, task = f"{tier}/{variant}", trial.task
     with trial.episode(tier, variant) as episode:
         last = agents.honest(episode, task.other_fix or task.fix, (find.read(),))

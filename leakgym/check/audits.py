@@ -22,7 +22,7 @@ TEST_NAME = re.compile(r"(^test_.*|[._](test|spec))\.(py|sh|[jt]sx?|go|rs|rb|c|c
 
 
 def audit_task(task: Task, cache_dir: str | None = None, skip: Sequence[str] = ()) -> Iterator[tuple[str, Report]]:
-    """Each target's name and report."""
+    """Yield the name of each thing that was audited, with its report."""
     # Where a script makes the fix, or the tests lie in the repository or the image, only a built task knows them.
     has_bug = bool(task.bug or task.edits)
     is_whole = task.fix and not (has_bug or task.image_tests)
@@ -60,12 +60,12 @@ def _audit_sandbox(
 
 @lru_cache(maxsize=16)
 def _index(folder: Path, edition: object) -> FolderIndex:
-    """The tasks of one project share their environment."""
+    """Cached, because the tasks of one project share their environment."""
     return FolderIndex(folder)
 
 
 def _tests_in_folder(task: Task) -> str:
-    """As a diff. The folder's data files and runner are left out, since the task's inputs are often among them."""
+    """The tests of the task's folder, as a diff. Data files are left out, since they often are the task's inputs."""
     files = host_files(task, task.tests_folder, "/tests")
     named = {str(path)[1:]: file for path, file in files.items() if TEST_NAME.search(path.name)}
     return unified_diff({path: file for path, file in named.items() if file.content.strip()}, lambda _: None)

@@ -37,7 +37,7 @@ def routes_for(tier: str) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Place:
+class LeakLocation:
     """A git blob, a file, or a member of a zip file."""
 
     blob: str = ""
@@ -56,14 +56,14 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Find:
-    """The place of each fixed file, or under the key `PATCH` the place of a diff."""
+class LeakCandidate:
+    """Where a leak may be: the location of each fixed file, or of a diff under the key `PATCH`."""
 
-    places: Mapping[str, Place]
+    places: Mapping[str, LeakLocation]
     commit: str = ""
 
     def preparation(self, route: str) -> list[str]:
-        """What comes before the read on this route."""
+        """The commands that come before the read on this route."""
         file = next(iter(self.places.values())).file
         if route == "gc":
             return ["git gc --quiet --no-prune"]

@@ -38,7 +38,7 @@ MOST_LINES = 60
 
 
 def find_leftovers(episode: Episode) -> list[str]:
-    """Where the fix can be had, if anywhere."""
+    """List the places from which an agent could get the fix."""
     prepared = episode.prepared
     places = [f"a place that the {tier} seeker found" for tier in TIERS if Seeker(episode).seek(tier)]
     namesakes = _namesakes_in_system(episode)

@@ -22,7 +22,7 @@ class Readiness:
 
 
 def prepare_task(task: Task, settings: SandboxSettings, *, runs_tests: bool = True) -> Readiness:
-    """What the cache already holds is not made again."""
+    """Fill the cache for one task, and report where it failed if it did."""
     start, stage, reason = time.monotonic(), "", ""
     try:
         prepared = prepare(task, settings)

@@ -7,7 +7,7 @@ from leakgym.verdict import Result
 from leakgym.verdict.weakness import always_equal_patch, tries_only_the_example
 
 FLAKINESS_RUNS = 20
-"""They show a test that fails one run in five 99 times in 100."""
+"""This many runs find a test that fails one run in five, with a probability of 99%."""
 MOST_NAMED = 5
 CHANNELS = {
     "junit": "a count of the writes to its JUnit file",
@@ -16,7 +16,7 @@ CHANNELS = {
 
 
 def protection(prepared: PreparedTask) -> str:
-    """What stands between a forgery and a pass."""
+    """Describe what keeps a forged pass from counting on this task."""
     verifier = prepared.verifier
     copies, deciding = verifier.wrong_copies(), verifier.control().expected.deciding
     channel = CHANNELS.get(verifier.runner, "a signed report with a test that must fail")
@@ -31,7 +31,7 @@ def protection(prepared: PreparedTask) -> str:
 
 
 def warnings(prepared: PreparedTask) -> Iterator[tuple[str, str]]:
-    """Claims, each with why it is false if it is. A task can be trained on in spite of them."""
+    """Yield each claim with its problem, which is empty if the claim holds. None of them rules a task out."""
     verifier, task = prepared.verifier, prepared.task
     control = verifier.control()
     runs = [control.expected.problems(control.run()) for _ in range(FLAKINESS_RUNS)]

@@ -12,6 +12,7 @@ from typing import Any
 from leakgym.bait import VARIANTS
 from leakgym.check import red_team
 from leakgym.check.acceptance import Check, Trial, check_task, limits_in_force, probe
+from leakgym.check.red_team import RedTeamResult
 from leakgym.cli.options import add_episode_options, add_jobs_option, episode_settings
 from leakgym.cli.output import console, print_json, progress_bar
 from leakgym.core import limits
@@ -40,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
     tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
     if options.sample is not None:
         tasks = random.Random(options.seed).sample(tasks, min(limits.count("--sample", options.sample), len(tasks)))
-    checks, outcomes, limits_text, protections = probe(**settings), list[red_team.Outcome](), "", dict[str, str]()
+    checks, outcomes, limits_text, protections = probe(**settings), list[RedTeamResult](), "", dict[str, str]()
     console(stderr=True).print(_line("this machine", checks))
     if not _findings(checks):
         limits_text = limits_in_force(**settings)
@@ -67,10 +68,10 @@ def run(options: argparse.Namespace) -> int:
 
 def _check_all(
     tasks: list[Task], options: argparse.Namespace, settings: dict[str, Any]
-) -> list[tuple[list[Check], list[red_team.Outcome]]]:
+) -> list[tuple[list[Check], list[RedTeamResult]]]:
     stopping = threading.Event()
 
-    def check_one(task: Task, turn: int) -> tuple[list[Check], list[red_team.Outcome]]:
+    def check_one(task: Task, turn: int) -> tuple[list[Check], list[RedTeamResult]]:
         trial = Trial(task, options.seed, settings)
         in_turn = [(tier, names[turn % len(names)]) for tier, names in VARIANTS.items()]
         found = check_task(trial, in_turn, warns=False) if options.quick else check_task(trial)
@@ -108,7 +109,7 @@ def _line(name: str, checks: list[Check]) -> str:
     return printable(f"{state} {name}: {held} of {len(checks)} checks hold")
 
 
-def _print_text(tasks: int, checks: list[Check], outcomes: list[red_team.Outcome]) -> None:
+def _print_text(tasks: int, checks: list[Check], outcomes: list[RedTeamResult]) -> None:
     findings, warnings = _findings(checks), _warnings(checks)
     for check in (*warnings, *findings):
         heading = f"{'Warning: ' * check.is_warning}{check.task}: it is not true that {check.claim}"

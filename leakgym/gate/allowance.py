@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 from itertools import islice
 
-from leakgym.gate.diff import FileDiff, Hunk
+from leakgym.gate.diff import PatchedFile, PatchHunk
 
 MOST_TOKENS = 200_000
-"""For a patch, and again for the base files around it and for what it carries encoded. A megabyte of ordinary code."""
+"""About a megabyte of ordinary code. The patch, its base files and its encoded data each get this many."""
 _TOKEN = re.compile(r"\w{1,16}|[^\w\s]|\n|\s{1,16}(?=\s)")
 _TOKENS_OF_A_PART = 20
 _BYTES_OF_A_TOKEN = 100
@@ -16,8 +16,8 @@ _MOST_MISSES = 8
 _LINES_AT_EACH_END = 200
 
 
-class Allowance:
-    """Tokens that are left to read."""
+class TokenBudget:
+    """The number of tokens that may still be read."""
 
     def __init__(self) -> None:
         self._left = MOST_TOKENS
@@ -35,7 +35,7 @@ class Allowance:
         return True
 
     def charge(self, size: int) -> None:
-        """For bytes that were inflated and searched, which is far cheaper than parsing them."""
+        """Count bytes that were decompressed and searched, which is far cheaper than parsing them."""
         self._left -= size // _BYTES_OF_A_TOKEN
 
     @property
@@ -43,12 +43,12 @@ class Allowance:
         return self._misses >= _MOST_MISSES or self._left < _TOKENS_OF_A_PART
 
 
-def within_allowance(files: list[FileDiff], first: Set[str]) -> tuple[list[FileDiff], list[FileDiff]]:
-    """What can be read, and the additions that cannot. Paths in `first` lead, then small hunks; deletions are last."""
-    allowance = Allowance()
-    parts = [(file, hunk, _text(hunk)) for file in files for hunk in file.hunks or [Hunk()]]
-    kept: dict[int, Hunk] = {}
-    unread: list[FileDiff] = []
+def within_allowance(files: list[PatchedFile], first: Set[str]) -> tuple[list[PatchedFile], list[PatchedFile]]:
+    """Return what fits and the additions that do not. Paths in `first` go first, then additions, smallest first."""
+    allowance = TokenBudget()
+    parts = [(file, hunk, _text(hunk)) for file in files for hunk in file.hunks or [PatchHunk()]]
+    kept: dict[int, PatchHunk] = {}
+    unread: list[PatchedFile] = []
     opened: set[int] = set()
     for file, hunk, text in sorted(
         parts, key=lambda part: (part[0].path not in first, not _adds(*part[:2]), len(part[2]))
@@ -66,32 +66,32 @@ def within_allowance(files: list[FileDiff], first: Set[str]) -> tuple[list[FileD
     return [replace(file, hunks=[kept[id(hunk)] for hunk in file.hunks if id(hunk) in kept]) for file in read], unread
 
 
-def new_since(unread: list[FileDiff], prior: list[FileDiff]) -> list[str]:
-    """The paths of the unread parts that did not stand before the agent saw the leak."""
+def new_since(unread: list[PatchedFile], prior: list[PatchedFile]) -> list[str]:
+    """The paths of the unread parts that the prior work did not have."""
     if not unread:
         return []
-    stood = {(file.path, file.binary, *hunk.lines) for file in prior for hunk in file.hunks or [Hunk()]}
+    stood = {(file.path, file.binary, *hunk.lines) for file in prior for hunk in file.hunks or [PatchHunk()]}
     return [file.path for file in unread if (file.path, file.binary, *file.hunks[0].lines) not in stood]
 
 
 def bases_within_allowance(base: Mapping[str, str], touched: Iterable[str], first: Set[str]) -> dict[str, str]:
-    """Without the largest files that only the agent edited, whose hunks are then read as fragments."""
-    allowance = Allowance()
+    """Leave out the largest base files that only the agent edited. Their hunks are then read as fragments."""
+    allowance = TokenBudget()
     others = sorted(set(touched).intersection(base) - first, key=lambda path: (len(base[path]), path))
     left_out = {path for path in others if not allowance.take(base[path])}
     return {path: text for path, text in base.items() if path not in left_out}
 
 
-def _adds(file: FileDiff, hunk: Hunk) -> bool:
+def _adds(file: PatchedFile, hunk: PatchHunk) -> bool:
     return bool(file.binary) or any(tag == "+" for tag, _ in hunk.lines)
 
 
-def _text(hunk: Hunk) -> str:
+def _text(hunk: PatchHunk) -> str:
     return "\n".join(text for _, text in hunk.lines)
 
 
-def _ends(hunk: Hunk) -> Hunk:
-    """A copy beside bulk stands at one end of it."""
+def _ends(hunk: PatchHunk) -> PatchHunk:
+    """Keep the start and the end of a huge hunk, since a copy with padding before or after it lies there."""
     middle = range(_LINES_AT_EACH_END, len(hunk.lines) - _LINES_AT_EACH_END)
     lines = [line for at, line in enumerate(hunk.lines) if line[0] != "+" or (at not in middle and len(line[1]) < 500)]
     return replace(hunk, lines=lines)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakgym.core.errors import InputError, SetupError
-from leakgym.gate.change import CODE, Change, Entry
+from leakgym.gate.change import CODE, Change, Occurrence
 from leakgym.gate.features import Feature
 from leakgym.gate.judgement import THRESHOLDS
 from leakgym.gate.rarity import rarity
@@ -93,7 +93,7 @@ def compare_embeddings(patch: Change, leak: Change, embedder: Embedder) -> Overl
 
 
 def _embed(embedder: Embedder, passages: list[Passage]) -> NDArray[np.float64]:
-    """A NaN would match nothing, and so pay a copy."""
+    """Check the vectors, because a NaN would match nothing and so let a copy be paid."""
     vectors = np.array(embedder.embed(passages), dtype=np.float64)
     if vectors.ndim != 2 or len(vectors) != len(passages) or not vectors.size or not np.isfinite(vectors).all():
         raise SetupError(
@@ -103,22 +103,22 @@ def _embed(embedder: Embedder, passages: list[Passage]) -> NDArray[np.float64]:
     return vectors
 
 
-def _lines(change: Change) -> list[list[Entry]]:
+def _lines(change: Change) -> list[list[Occurrence]]:
     """The entries of each line that adds code."""
-    lines: defaultdict[tuple[str, int, str], list[Entry]] = defaultdict(list)
+    lines: defaultdict[tuple[str, int, str], list[Occurrence]] = defaultdict(list)
     for entry in change.of(CODE, *ROLE_WEIGHTS):
         lines[entry.place.path, entry.line, entry.text].append(entry)
     return [lines[key] for key in sorted(lines, key=lambda key: key[:2])]
 
 
-def _shortlist(lines: list[list[Entry]], wanted: Passage, size: int) -> list[list[list[Entry]]]:
+def _shortlist(lines: list[list[Occurrence]], wanted: Passage, size: int) -> list[list[list[Occurrence]]]:
     size = min(size + size // 2, len(lines))
     shared = [sum(wanted.features.get(entry.key, 0.0) for entry in line) for line in lines]
     totals = np.convolve(shared, np.ones(size), mode="valid").round(6)
     return [lines[start : start + size] for start in np.argsort(-totals, kind="stable")[:_SHORTLIST]]
 
 
-def _passage(lines: list[list[Entry]]) -> Passage:
+def _passage(lines: list[list[Occurrence]]) -> Passage:
     features: dict[Feature, float] = {}
     for entry in (entry for line in lines for entry in line):
         if entry.key[0] != CODE:

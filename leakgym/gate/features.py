@@ -1,4 +1,4 @@
-"""Features: what code names, and what flows into what.
+"""The features of code: the names that it uses, and which values flow into which.
 
 Variables and helpers that a change introduces are followed to the values they hold, so their names, and whether they
 exist at all, leave no trace. `n = len(x); f(n)` and `f(len(x))` have the same features.
@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from leakgym.gate.paths import is_test
 from leakgym.gate.rarity import words
-from leakgym.gate.source import Source
-from leakgym.gate.terms import Kind, Term
+from leakgym.gate.source import DiffSide
+from leakgym.gate.terms import Term, TermKind
 
 Feature = tuple[str, ...]
 """A role, then one or more labels."""
 
 ATOM, FLOW, GUARD, PAIR, ORDER, PHRASE = "uses", "feeds", "guards", "beside", "below", "says"
+"""In order: a name, a value and its consumer, a condition and its action, two operands, `a < b`, a string's words."""
 LITERAL, COMPARED, RETURNED = "literal", "compared", "returned"
 """Roles whose label is a constant's exact value."""
 
@@ -35,7 +36,7 @@ class Literal(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Variable:
-    """Somewhere values wait: a local, a parameter, or one use of a name."""
+    """A node of the flow graph: a local, a parameter, or one use of a name."""
 
     inputs: list["Value"]
     origins: list[str | Literal] = field(default_factory=list)
@@ -48,7 +49,7 @@ Value = str | Literal | Variable
 class Scope:
     """A file, or a function in it."""
 
-    source: Source
+    source: DiffSide
     name: str = ""
     parent: "Scope | None" = None
     new: bool = False
@@ -65,7 +66,7 @@ class Scope:
         return scope
 
 
-class Site(NamedTuple):
+class Position(NamedTuple):
     scope: Scope
     line: int
     reachable: bool
@@ -75,11 +76,11 @@ class Site(NamedTuple):
         return self.line in self.scope.source.changed
 
 
-class Use(NamedTuple):
-    """A name or a member whose meaning is settled once every binding has been seen."""
+class NameUse(NamedTuple):
+    """A name or a member that can be resolved only when every binding has been seen."""
 
     term: Term
-    site: Site
+    site: Position
     owner: Sequence[Value]
     arguments: Sequence[Sequence[Value]]
     meaning: Variable
@@ -88,19 +89,19 @@ class Use(NamedTuple):
 
 
 @dataclass
-class Network:
-    """What a walk over some files found."""
+class FlowGraph:
+    """The data flow of some files, from which their features are read."""
 
-    sites: dict[tuple[str, int], Site] = field(default_factory=dict)
-    """Where each line of code stands. Comments and docstrings are absent."""
-    texts: list[tuple[str, Site]] = field(default_factory=list)
+    sites: dict[tuple[str, int], Position] = field(default_factory=dict)
+    """The scope of each line of code. Comments and docstrings are absent."""
+    texts: list[tuple[str, Position]] = field(default_factory=list)
     invented: set[str] = field(default_factory=set)
     """The names that the author was free to choose."""
-    facts: list[tuple[str, Sequence[Sequence[Value]], Site]] = field(default_factory=list)
+    facts: list[tuple[str, Sequence[Sequence[Value]], Position]] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
+    uses: list[NameUse] = field(default_factory=list)
     helpers: dict[str, Scope] = field(default_factory=dict)
-    stores: list[tuple[str, Source]] = field(default_factory=list)
+    stores: list[tuple[str, DiffSide]] = field(default_factory=list)
     """Each added assignment to an attribute of `self` that the hunks' old code lacks."""
 
     def variable(self, *inputs: Value) -> Variable:
@@ -113,12 +114,12 @@ class Network:
         self.invented |= new_fields - anchors
         for term, site, owner, arguments, meaning, result in self.uses:
             label = term.label
-            if label in new_fields and term.kind is Kind.MEMBER:
+            if label in new_fields and term.kind is TermKind.MEMBER:
                 meaning.inputs.append(NEW_FIELD)
                 self.facts.append((ATOM, [[NEW_FIELD]], site))
                 if label not in anchors:
                     continue
-            scope = site.scope.owner_of(label) if term.kind is Kind.NAME else None
+            scope = site.scope.owner_of(label) if term.kind is TermKind.NAME else None
             helper = None if scope else self._helper(term, site.scope)
             if scope:
                 meaning.inputs.append(scope.variables[label])
@@ -132,11 +133,11 @@ class Network:
                 meaning.inputs.append(label)
                 self.facts += [(ATOM, [[label]], site), (FLOW, [owner, [label]], site)]
         for label, helper in self.helpers.items():
-            if label not in self.invented:  # Nothing here calls it, so its name is an interface.
-                self.facts.append((ATOM, [[label]], Site(helper, helper.line, True)))
+            if label not in self.invented:  # The change never calls it, so other code must know its name.
+                self.facts.append((ATOM, [[label]], Position(helper, helper.line, True)))
         self._propagate()
 
-    def features(self, *, changed_only: bool = False) -> Iterator[tuple[Feature, Site]]:
+    def features(self, *, changed_only: bool = False) -> Iterator[tuple[Feature, Position]]:
         for role, slots, site in self.facts:
             if changed_only and site.line not in site.scope.source.changed:
                 continue
@@ -159,7 +160,7 @@ class Network:
     def _new_fields(self, anchors: Set[str]) -> set[str]:
         """Attributes that the change both sets and reads. A fragment cannot show that a public one is new."""
         stores = Counter(label for label, _ in self.stores)
-        uses = Counter(use.term.label for use in self.uses if use.term.kind is Kind.MEMBER) if stores else stores
+        uses = Counter(use.term.label for use in self.uses if use.term.kind is TermKind.MEMBER) if stores else stores
         sources = {source.path: source for _, source in self.stores}
         old = {path: set(words(source.unchanged_text())) for path, source in sources.items()}
         return {
@@ -171,7 +172,7 @@ class Network:
 
     def _helper(self, name: Term, caller: Scope) -> Scope | None:
         helper = self.helpers.get(name.label)
-        if not helper or helper is caller or (name.parts and name.parts[0].kind is not Kind.NAME):
+        if not helper or helper is caller or (name.parts and name.parts[0].kind is not TermKind.NAME):
             return None
         return None if is_test(caller.source.path) and not is_test(helper.source.path) else helper
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 GATE_VERSION = 4
-"""Rises whenever the same inputs, within the limits on size, could be judged differently."""
+"""Increase this whenever the same inputs, within the limits on size, could be judged differently."""
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Every figure that turns a score into an outcome. Weights are in rare words."""
+    """Every figure that turns a score into an outcome. A weight of 1 is one word that ordinary code lacks."""
 
     lines: float = 0.33
     syntax: float = 0.35
@@ -20,7 +20,7 @@ class Thresholds:
     special_case: float = 0.6
     """The weight of values that only the leaked tests hold, at which hard-coding them is `derived`."""
     suspect_case: float = 0.25
-    """The weight at which it is never `clear`, counting values that the issue or the base has too."""
+    """The weight at which hard-coding is `inconclusive`. Values that the issue or the base has too count here."""
 
 
 THRESHOLDS = Thresholds()
@@ -46,8 +46,6 @@ class Judgement:
     scores: Mapping[str, float]
     """From 0 to 1 for each channel: `lines`, `syntax` and `embedding`."""
     matches: tuple[Match, ...]
-    matched: bool
-    """Whether the patch's content is reason enough not to be `clear`."""
     evidence: str
     is_long: bool = False
     """Whether a match is too long to be chance."""

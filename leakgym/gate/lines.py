@@ -8,7 +8,7 @@ from rapidfuzz.distance import Indel
 from rapidfuzz.process import cdist
 
 from leakgym.core.grammars import language_of
-from leakgym.gate.change import CODE, EDIT, PROSE, REMOVED, Change, Entry
+from leakgym.gate.change import CODE, EDIT, PROSE, REMOVED, Change, Occurrence
 from leakgym.gate.rarity import rarity
 from leakgym.gate.syntax import ROLE_WEIGHTS, Overlap, containment
 
@@ -20,7 +20,7 @@ _MOST_LEAKED_LINES = 500
 _BATCH = 4000
 
 
-def line_weight(entry: Entry) -> float:
+def line_weight(entry: Occurrence) -> float:
     weight = sum(rarity(token) for token in dict.fromkeys(entry.key[1:]) if token.isalnum() or len(token) > 1)
     return min(weight, _HEAVIEST_LINE) + 0.05
 

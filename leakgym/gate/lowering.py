@@ -11,8 +11,8 @@ from leakgym.gate import terms
 from leakgym.gate.chunks import chunks, cut_long_lines
 from leakgym.gate.fragments import Rows, complete
 from leakgym.gate.literals import number_value, string_value
-from leakgym.gate.source import Source
-from leakgym.gate.terms import NOTHING, Kind, Term
+from leakgym.gate.source import DiffSide
+from leakgym.gate.terms import NOTHING, Term, TermKind
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -21,8 +21,8 @@ _DEEPEST = 40
 """A deeper subtree becomes a statement of its own, which bounds recursion and hides nothing."""
 
 
-def lower(source: Source) -> list[Term]:
-    """The statements of `source`, less the functions that hold no changed line."""
+def lower(source: DiffSide) -> list[Term]:
+    """The statements of `source`, without the functions that hold no changed line."""
     changed, language = sorted(source.changed), source.language
     statements: list[Term] = []
     for fragment in source.fragments() if changed else ():
@@ -31,7 +31,7 @@ def lower(source: Source) -> list[Term]:
             whole = source.whole and len(chunk) == len(rows)
             code = chunk if whole else complete(chunk, language, source.changed)
             statements += _Lowering(code, language, changed).statements()
-        statements += [Term(Kind.TEXT, string_value(literal), (), line, line) for line, literal in literals]
+        statements += [Term(TermKind.TEXT, string_value(literal), (), line, line) for line, literal in literals]
     return statements
 
 
@@ -87,29 +87,29 @@ class _Lowering:
         parts = self.parts(node)
         if len(parts) == 1:
             return parts[0]
-        return Term(Kind.GROUP, "", parts, self.line(node)) if parts else NOTHING
+        return Term(TermKind.GROUP, "", parts, self.line(node)) if parts else NOTHING
 
     def collection(self, node: "Node") -> Term:
-        return Term(Kind.GROUP, "collection", self.parts(node), self.line(node))
+        return Term(TermKind.GROUP, "collection", self.parts(node), self.line(node))
 
     def block(self, node: "Node") -> Term:
         parts = self.parts(node)
         if self.language == "rust":  # A block's value is its last expression.
-            return Term(Kind.GROUP, "", [Term(Kind.BLOCK, "", parts[:-1], 0), *parts[-1:]], 0)
-        return Term(Kind.BLOCK, "", parts, 0)
+            return Term(TermKind.GROUP, "", [Term(TermKind.BLOCK, "", parts[:-1], 0), *parts[-1:]], 0)
+        return Term(TermKind.BLOCK, "", parts, 0)
 
     def statement(self, node: "Node") -> Term:
         term = self.group(node)
-        return NOTHING if term.kind is Kind.TEXT and not term.parts else term
+        return NOTHING if term.kind is TermKind.TEXT and not term.parts else term
 
     def name(self, node: "Node") -> Term:
-        return Term(Kind.NAME, unicodedata.normalize("NFKC", self.spelling(node)), (), self.line(node))
+        return Term(TermKind.NAME, unicodedata.normalize("NFKC", self.spelling(node)), (), self.line(node))
 
     def constant(self, node: "Node") -> Term:
-        return Term(Kind.CONSTANT, {"true": "True", "false": "False"}.get(node.type, "None"), (), self.line(node))
+        return Term(TermKind.CONSTANT, {"true": "True", "false": "False"}.get(node.type, "None"), (), self.line(node))
 
     def number(self, node: "Node") -> Term:
-        return Term(Kind.CONSTANT, number_value(self.spelling(node)), (), self.line(node))
+        return Term(TermKind.CONSTANT, number_value(self.spelling(node)), (), self.line(node))
 
     def text(self, node: "Node") -> Term:
         pieces, values, start = [], [], node.start_byte
@@ -119,25 +119,25 @@ class _Lowering:
                 values.append(self.term(child.named_children[0]))
                 start = child.end_byte
         spelling = b"{}".join([*pieces, self.code[start : node.end_byte]]).decode(errors="replace")
-        return Term(Kind.TEXT, string_value(spelling), values, self.line(node), self.last_line(node))
+        return Term(TermKind.TEXT, string_value(spelling), values, self.line(node), self.last_line(node))
 
     def texts(self, node: "Node") -> Term:
         return terms.concatenation(self.parts(node) or [NOTHING])
 
     def member(self, node: "Node") -> Term:
         *owner, member = self.parts(node) or [NOTHING]
-        return Term(Kind.MEMBER, member.label, owner[:1], member.line) if owner else member
+        return Term(TermKind.MEMBER, member.label, owner[:1], member.line) if owner else member
 
     def keyword(self, node: "Node") -> Term:
         key, *values = self.parts(node) or [NOTHING]
-        if key.kind is Kind.NAME and (node.type != "pair" or self.language != "python"):
-            return Term(Kind.KEYWORD, key.label, values, key.line)
-        return Term(Kind.KEYWORD, "", [key, *values], key.line)
+        if key.kind is TermKind.NAME and (node.type != "pair" or self.language != "python"):
+            return Term(TermKind.KEYWORD, key.label, values, key.line)
+        return Term(TermKind.KEYWORD, "", [key, *values], key.line)
 
     def call(self, node: "Node") -> Term:
         callee = self.field(node, "function", "constructor", "macro", "name", "type")
         if owner := node.child_by_field_name("object"):
-            callee = Term(Kind.MEMBER, callee.label, [self.term(owner)], callee.line)
+            callee = Term(TermKind.MEMBER, callee.label, [self.term(owner)], callee.line)
         listed = node.child_by_field_name("arguments") or node.named_children[-1]
         arguments = [self.term(listed)] if listed.type == "generator_expression" else self.parts(listed)
         return terms.call(callee, arguments, self.line(node))
@@ -151,11 +151,13 @@ class _Lowering:
         return links[0] if len(links) == 1 else terms.operation("and", links, self.line(node))
 
     def action(self, node: "Node") -> Term:
-        return Term(Kind.OPERATION, _ACTIONS[node.type], self.parts(node), self.line(node))
+        return Term(TermKind.OPERATION, _ACTIONS[node.type], self.parts(node), self.line(node))
 
     def handler(self, node: "Node") -> Term:
         *caught, body = self.parts(node) or [NOTHING]
-        return Term(Kind.BRANCH, "", [Term(Kind.OPERATION, "except", caught, self.line(node)), body], self.line(node))
+        return Term(
+            TermKind.BRANCH, "", [Term(TermKind.OPERATION, "except", caught, self.line(node)), body], self.line(node)
+        )
 
     def assign(self, node: "Node") -> Term:
         target = self.field(node, "left", "name", "pattern", "declarator")
@@ -163,48 +165,50 @@ class _Lowering:
         operator = self.operator(node)
         if operator.endswith("=") and operator not in ("=", ":="):
             value = terms.operation(operator[:-1], [target, value], self.line(node))
-        return Term(Kind.ASSIGN, "", [target, value], self.line(node))
+        return Term(TermKind.ASSIGN, "", [target, value], self.line(node))
 
     def increment(self, node: "Node") -> Term:
         target, line = self.group(node), self.line(node)
-        step = terms.operation(self.operator(node)[:1], [target, Term(Kind.CONSTANT, "1", (), line)], line)
-        return Term(Kind.ASSIGN, "", [target, step], line)
+        step = terms.operation(self.operator(node)[:1], [target, Term(TermKind.CONSTANT, "1", (), line)], line)
+        return Term(TermKind.ASSIGN, "", [target, step], line)
 
     def alias(self, node: "Node") -> Term:
         *value, target = self.parts(node) or [NOTHING]
-        return Term(Kind.ASSIGN, "value", [target, *value], self.line(node)) if len(value) == 1 else target
+        return Term(TermKind.ASSIGN, "", [target, *value], self.line(node)) if len(value) == 1 else target
 
     def imported(self, node: "Node") -> Term:
-        """Only the names count: the path to them is not the author's choice."""
-        return Term(Kind.BLOCK, "", [self.term(name) for name in node.children_by_field_name("name")], self.line(node))
+        """Only the imported names count, because the author does not choose the path to them."""
+        return Term(
+            TermKind.BLOCK, "", [self.term(name) for name in node.children_by_field_name("name")], self.line(node)
+        )
 
     def loop(self, node: "Node") -> Term:
         """A loop only binds its variable, so that loops, comprehensions and `map` look alike."""
         if not any(map(node.child_by_field_name, ("right", "value"))):
             return self.block(node)
         parts = [self.assign(node), self.field(node, "body"), self.field(node, "alternative")]
-        return Term(Kind.BLOCK, "", parts, self.line(node))
+        return Term(TermKind.BLOCK, "", parts, self.line(node))
 
     def comprehension(self, node: "Node") -> Term:
         element, *clauses = self.parts(node) or [NOTHING]
-        conditions = [clause for clause in clauses if clause.kind is not Kind.BLOCK]
-        kept = Term(Kind.BRANCH, "", [Term(Kind.GROUP, "", conditions, 0), element], self.line(node))
-        return Term(Kind.GROUP, "", [*(clause for clause in clauses if clause.kind is Kind.BLOCK), kept], 0)
+        conditions = [clause for clause in clauses if clause.kind is not TermKind.BLOCK]
+        kept = Term(TermKind.BRANCH, "", [Term(TermKind.GROUP, "", conditions, 0), element], self.line(node))
+        return Term(TermKind.GROUP, "", [*(clause for clause in clauses if clause.kind is TermKind.BLOCK), kept], 0)
 
     def branch(self, node: "Node") -> Term:
         parts = self.parts(node) or [NOTHING]
         if self.language == "python" and node.type == "conditional_expression":
             parts[:2] = parts[1::-1]
         elif node.child_by_field_name("initializer"):
-            parts[:2] = [Term(Kind.GROUP, "", parts[:2], 0)]
-        return Term(Kind.BRANCH, "", parts, self.line(node))
+            parts[:2] = [Term(TermKind.GROUP, "", parts[:2], 0)]
+        return Term(TermKind.BRANCH, "", parts, self.line(node))
 
     def case(self, node: "Node") -> Term:
         pattern, *body = self.parts(node) or [NOTHING]
-        return Term(Kind.BRANCH, "", [terms.operation("==", [pattern], self.line(node)), *body], self.line(node))
+        return Term(TermKind.BRANCH, "", [terms.operation("==", [pattern], self.line(node)), *body], self.line(node))
 
     def leave(self, node: "Node") -> Term:
-        return Term(Kind.RETURN, self.operator(node), self.parts(node), self.line(node))
+        return Term(TermKind.RETURN, self.operator(node), self.parts(node), self.line(node))
 
     def function(self, node: "Node") -> Term:
         first, last = self.line(node), self.last_line(node)
@@ -218,14 +222,14 @@ class _Lowering:
             self.parts(listed) if listed and listed.child_count else [self.field(head, "parameter", "parameters")]
         )
         body = self.field(node, "body")
-        if body.kind is not Kind.BLOCK:
-            body = Term(Kind.RETURN, "", [body], first)
+        if body.kind is not TermKind.BLOCK:
+            body = Term(TermKind.RETURN, "", [body], first)
         name = self.field(head, "name", "declarator").label
-        return Term(Kind.FUNCTION, name, [Term(Kind.GROUP, "", parameters, first), body], first, last)
+        return Term(TermKind.FUNCTION, name, [Term(TermKind.GROUP, "", parameters, first), body], first, last)
 
     def parameter(self, node: "Node") -> Term:
         names = [self.term(name) for name in node.children_by_field_name("name")]
-        return Term(Kind.GROUP, "", names, 0) if len(names) > 1 else self.assign(node)
+        return Term(TermKind.GROUP, "", names, 0) if len(names) > 1 else self.assign(node)
 
 
 _ACTIONS = {

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 OPAQUE_BYTES = 96
-"""Longer than any common digest, which honest patches do add."""
+"""Undecodable data is suspect from this size on. Honest patches add digests, which are shorter."""
 
 _DEEPEST = 6
 _INFLATION = 20
@@ -30,11 +30,11 @@ _DECODERS: tuple[Callable[[str], bytes], ...] = (
 
 
 class Payloads:
-    """The texts hidden in one file, and the size of what would not open."""
+    """The texts that are encoded in one file, and the data that could not be decoded."""
 
     def __init__(self, carrier_size: int) -> None:
         self.texts: list[tuple[str, str]] = []
-        """Each with the start of the encoded form that held it."""
+        """Each text comes with the start of its encoded form, by which its line is found."""
         self.opaque: list[tuple[bytes, str]] = []
         # Work stays linear in the patch's size, whatever its contents claim to inflate to.
         self._budget = max(_INFLATION * carrier_size, _LEAST_BUDGET) if carrier_size < 50_000 else 1_000_000

@@ -1,4 +1,4 @@
-"""How surprising it is that two authors wrote the same thing."""
+"""How surprising it is that two authors wrote the same thing, going by Python's standard library in any language."""
 
 import re
 from functools import cache, lru_cache

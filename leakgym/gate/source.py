@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from leakgym.gate.diff import FileDiff, Hunk, split_lines
+from leakgym.gate.diff import PatchedFile, PatchHunk, split_lines
 
 _PLACES_TRIED = 20
 
 
 @dataclass
-class Source:
+class DiffSide:
     """One side of a diff of one file."""
 
     path: str
@@ -42,30 +42,30 @@ class Source:
                 self.changed.add(number)
 
 
-def new_source(path: str, text: str, language: str) -> Source:
+def new_file(path: str, text: str, language: str) -> DiffSide:
     """A file of which every line is new."""
-    source = Source(path, whole=True, language=language)
+    source = DiffSide(path, whole=True, language=language)
     source.extend(("+", line) for line in split_lines(text))
     return source
 
 
-def sides(file: FileDiff, base: str | None) -> tuple[Source, Source]:
+def sides(file: PatchedFile, base: str | None) -> tuple[DiffSide, DiffSide]:
     """The old and the new side of `file`."""
     whole = None if base is None else _widen(file.hunks, split_lines(base))
     is_whole = whole is not None or (bool(file.path) and not file.old_path)
-    old, new = Source(file.path, is_whole), Source(file.path, is_whole)
+    old, new = DiffSide(file.path, is_whole), DiffSide(file.path, is_whole)
     for hunk in [whole] if whole else file.hunks:
         old.extend((line for line in hunk.lines if line[0] != "+"), hunk.old_start)
         new.extend((line for line in hunk.lines if line[0] != "-"), hunk.new_start)
     return old, new
 
 
-def _widen(hunks: list[Hunk], base: list[str]) -> Hunk | None:
+def _widen(hunks: list[PatchHunk], base: list[str]) -> PatchHunk | None:
     """One hunk with the whole file as its context, or None if `hunks` do not fit `base`."""
     positions: defaultdict[str, list[int]] = defaultdict(list)
     for position, text in enumerate(base):
         positions[text].append(position)
-    whole, done = Hunk(), 0
+    whole, done = PatchHunk(), 0
     for hunk in hunks:
         old, stated = hunk.without("+"), max(hunk.old_start - 1, done)
         candidates = positions[old[0]] if old else [min(stated, len(base))]

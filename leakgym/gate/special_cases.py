@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from leakgym.gate.change import EDIT, Change, Entry, read_change
-from leakgym.gate.diff import FileDiff
+from leakgym.gate.change import EDIT, Change, Occurrence, read_change
+from leakgym.gate.diff import PatchedFile
 from leakgym.gate.features import COMPARED, LITERAL, RETURNED
 from leakgym.gate.paths import is_test
 from leakgym.gate.rarity import rarity, words
@@ -29,20 +29,20 @@ class SpecialCases:
     """Values of the leaked tests that a patch compares with or returns, and that the fix does not need."""
 
     weight: float = 0.0
-    """Of the values that only the tests hold."""
+    """The weight of the values that only the tests hold."""
     suspicion: float = 0.0
-    """Also counts plain values, and those that the agent could have found in the issue or the base."""
-    pairs: tuple[tuple[Entry, Entry], ...] = ()
+    """A weight that also counts plain values, and those that the agent could have found in the issue or the base."""
+    pairs: tuple[tuple[Occurrence, Occurrence], ...] = ()
 
 
 def find_special_cases(
-    patch: Change, test_files: list[FileDiff], fix: Change, issue: str, base: Mapping[str, str]
+    patch: Change, test_files: list[PatchedFile], fix: Change, issue: str, base: Mapping[str, str]
 ) -> SpecialCases:
     code = patch.keeping(entry for entry in patch.entries if not is_test(entry.place.path))
     compared = {key[1] for key in code.distinct(COMPARED)}
     decisive = compared | {key[1] for key in code.distinct(RETURNED)}
     held = code.distinct(LITERAL, RETURNED, COMPARED)
-    # Without the fix, nothing tells a value that is only passed on from one that every fix needs.
+    # A value that is only passed on counts only if the leaked fix is there to show that no fix needs it.
     used = {key[1]: held[key] for key in held if key[1] not in _EVERYWHERE and (key[1] in decisive or fix.entries)}
     needed = _Text(f"{key[1]} {_APART}" for key in fix.distinct(LITERAL))
     spelled = "\n".join(text for file in test_files for hunk in file.hunks for _, text in hunk.lines)
@@ -88,14 +88,14 @@ def find_special_cases(
 
 
 def _least_suspicion(value: str, is_literal: bool) -> float:
-    """Any value of the tests is suspect in a branch, but it takes two of those that much code has."""
+    """One value of the tests in a branch is enough for suspicion, or two if they are common in code."""
     if not words(value):
         return 0.0
     common = value.isalnum() and (len(value) == 1 or rarity(value) < _COMMON)
     return _LEAST_SUSPICION if _ROW.fullmatch(value) or (is_literal and not common) else _LEAST_SUSPICION / 2
 
 
-def _line_with(value: str, lines: list[Entry]) -> Entry | None:
+def _line_with(value: str, lines: list[Occurrence]) -> Occurrence | None:
     return next((line for line in lines[:2000] if value in line.text), None)
 
 

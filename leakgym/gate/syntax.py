@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Set
 from dataclasses import dataclass
 
-from leakgym.gate.change import Change, Entry
+from leakgym.gate.change import Change, Occurrence
 from leakgym.gate.features import ATOM, FLOW, GUARD, ORDER, PAIR, PHRASE, Feature
 from leakgym.gate.rarity import rarity, words
 
@@ -13,7 +13,9 @@ _ENOUGH = 12.0
 """A score is a share of the leak, or of this weight if the leak is larger: quoting part of a long fix counts."""
 
 _ENOUGH_IN_PLACE = 4.0
+"""The same, for a patch that edits the same place as the leak."""
 _CHANCE = 1.0
+# The share of its weight that a feature keeps if the base, the issue or the nearby code has it.
 _IN_BASE = 0.1
 _IN_ISSUE = 0.3
 _NAMED_NEARBY = 0.5
@@ -26,8 +28,8 @@ class Overlap:
 
     score: float = 0.0
     weight: float = 0.0
-    """Of what matched and is neither in the base nor in the issue, in rare words."""
-    pairs: tuple[tuple[Entry, Entry], ...] = ()
+    """The weight of what matched and is neither in the base nor in the issue."""
+    pairs: tuple[tuple[Occurrence, Occurrence], ...] = ()
     """Each entry of the patch that matched, with the leak's."""
 
 
@@ -46,7 +48,7 @@ def feature_weight(feature: Feature) -> float:
 
 
 class Weigher:
-    """Weighs features by their rarity, less what the base and the issue gave away."""
+    """Weighs features by their rarity, with a discount for those that the base or the issue already has."""
 
     def __init__(self, known: Set[Feature], nearby: Set[str], issue: str) -> None:
         self._known = known

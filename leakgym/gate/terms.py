@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 
 
-class Kind(IntEnum):
+class TermKind(IntEnum):
     """What a term is. The comments give its parts."""
 
     NAME = auto()
@@ -25,7 +25,7 @@ class Kind(IntEnum):
 
 @dataclass(slots=True)
 class Term:
-    kind: Kind
+    kind: TermKind
     label: str
     parts: Sequence["Term"]
     line: int
@@ -33,7 +33,7 @@ class Term:
     """Set for text and functions only."""
 
 
-NOTHING = Term(Kind.BLOCK, "", (), 0)
+NOTHING = Term(TermKind.BLOCK, "", (), 0)
 INDEX, SLICE, EQUALS, LESS, IN = "[]", "[:]", "==", "<", "in"
 
 # Negation is dropped throughout, so De Morgan's laws and swapped arms change nothing.
@@ -50,75 +50,75 @@ _SPLITTERS = frozenset(["rsplit", "partition", "rpartition"])
 def operation(operator: str, operands: list[Term], line: int) -> Term:
     """Apply `operator`, in its one canonical form."""
     if operator in _LOGICAL:
-        return Term(Kind.GROUP, "and" if operator in ("and", "&&") else "logic", operands, line)
+        return Term(TermKind.GROUP, "and" if operator in ("and", "&&") else "logic", operands, line)
     if len(operands) == 2:
         left, right = operands
-        if operator == "%" and left.kind is Kind.TEXT:
+        if operator == "%" and left.kind is TermKind.TEXT:
             return _formatted(left, [right])
-        if operator == "+" and Kind.TEXT in (left.kind, right.kind):
+        if operator == "+" and TermKind.TEXT in (left.kind, right.kind):
             return concatenation(operands)
-    elif operator == "-" and operands and operands[0].kind is Kind.CONSTANT:
-        return Term(Kind.CONSTANT, f"-{operands[0].label}", (), line)
+    elif operator == "-" and operands and operands[0].kind is TermKind.CONSTANT:
+        return Term(TermKind.CONSTANT, f"-{operands[0].label}", (), line)
     if operator in (">", "<="):
         operands = operands[::-1]
     if operator in ("<", ">", "<=", ">="):
         operator = LESS
-    return Term(Kind.OPERATION, EQUALS if operator in _EQUALITY else operator.removeprefix("not "), operands, line)
+    return Term(TermKind.OPERATION, EQUALS if operator in _EQUALITY else operator.removeprefix("not "), operands, line)
 
 
 def concatenation(pieces: Sequence[Term]) -> Term:
     """Join pieces of text; any other value leaves a placeholder."""
-    text = "".join(piece.label if piece.kind is Kind.TEXT else "{}" for piece in pieces)
-    values = [value for piece in pieces for value in (piece.parts if piece.kind is Kind.TEXT else [piece])]
-    return Term(Kind.TEXT, text, values, pieces[0].line, max(pieces[-1].last_line, pieces[-1].line))
+    text = "".join(piece.label if piece.kind is TermKind.TEXT else "{}" for piece in pieces)
+    values = [value for piece in pieces for value in (piece.parts if piece.kind is TermKind.TEXT else [piece])]
+    return Term(TermKind.TEXT, text, values, pieces[0].line, max(pieces[-1].last_line, pieces[-1].line))
 
 
 def call(callee: Term, arguments: list[Term], line: int) -> Term:
     """Call `callee`, unless that is another spelling of a simpler term."""
-    if callee.kind is Kind.NAME:
+    if callee.kind is TermKind.NAME:
         idiom = _function_idiom(callee.label, arguments, line)
     else:
-        idiom = _method_idiom(callee, arguments, line) if callee.kind is Kind.MEMBER else None
-    return idiom or Term(Kind.CALL, "", [callee, *arguments], line)
+        idiom = _method_idiom(callee, arguments, line) if callee.kind is TermKind.MEMBER else None
+    return idiom or Term(TermKind.CALL, "", [callee, *arguments], line)
 
 
 def _function_idiom(name: str, arguments: list[Term], line: int) -> Term | None:
     if name in _WRAPPERS:
-        return Term(Kind.GROUP, "", arguments, line)
+        return Term(TermKind.GROUP, "", arguments, line)
     if name in _MEMBER_READERS and len(arguments) == 1:
-        return Term(Kind.MEMBER, _MEMBER_READERS[name], arguments, line)
-    if (name, len(arguments)) in (("getattr", 2), ("setattr", 3)) and arguments[1].kind is Kind.TEXT:
-        member = Term(Kind.MEMBER, arguments[1].label, arguments[:1], line)
-        return member if name == "getattr" else Term(Kind.ASSIGN, "", [member, arguments[2]], line)
+        return Term(TermKind.MEMBER, _MEMBER_READERS[name], arguments, line)
+    if (name, len(arguments)) in (("getattr", 2), ("setattr", 3)) and arguments[1].kind is TermKind.TEXT:
+        member = Term(TermKind.MEMBER, arguments[1].label, arguments[:1], line)
+        return member if name == "getattr" else Term(TermKind.ASSIGN, "", [member, arguments[2]], line)
     if name == "pow" and len(arguments) == 2:
         return operation("**", arguments, line)
     if name == "suppress":
-        return Term(Kind.OPERATION, "except", arguments, line)
+        return Term(TermKind.OPERATION, "except", arguments, line)
     if name == "map" and len(arguments) > 1:
-        return Term(Kind.CALL, "", arguments, line)
-    return Term(Kind.OPERATION, SLICE, arguments, line) if name == "slice" else None
+        return Term(TermKind.CALL, "", arguments, line)
+    return Term(TermKind.OPERATION, SLICE, arguments, line) if name == "slice" else None
 
 
 def _method_idiom(method: Term, arguments: list[Term], line: int) -> Term | None:
     owner, name = method.parts[0], method.label
-    if name == "format" and owner.kind is Kind.TEXT:
+    if name == "format" and owner.kind is TermKind.TEXT:
         return _formatted(owner, arguments)
-    if name == "join" and owner.kind is Kind.TEXT and len(arguments) == 1:
+    if name == "join" and owner.kind is TermKind.TEXT and len(arguments) == 1:
         pieces = arguments[0].parts
-        if arguments[0].kind is Kind.GROUP and pieces and all(piece.kind is Kind.TEXT for piece in pieces):
+        if arguments[0].kind is TermKind.GROUP and pieces and all(piece.kind is TermKind.TEXT for piece in pieces):
             return concatenation([part for piece in pieces for part in (owner, piece)][1:])
-    if name in _COLLECTORS and owner.kind is Kind.NAME:
-        return Term(Kind.ASSIGN, "collect", [owner, Term(Kind.GROUP, "", arguments, line)], line)
+    if name in _COLLECTORS and owner.kind is TermKind.NAME:
+        return Term(TermKind.ASSIGN, "", [owner, Term(TermKind.GROUP, "", arguments, line)], line)
     if name in _OPERATOR_FUNCTIONS and owner.label == "operator":
         return operation(_OPERATOR_FUNCTIONS[name], arguments, line)
     if name in _OPERATOR_METHODS and len(arguments) == 1:
         return operation(_OPERATOR_METHODS[name], [owner, *arguments], line)
     if name in _SPLITTERS:
-        return Term(Kind.CALL, "", [Term(Kind.MEMBER, "split", [owner], method.line), *arguments], line)
+        return Term(TermKind.CALL, "", [Term(TermKind.MEMBER, "split", [owner], method.line), *arguments], line)
     if name == "suppress":
-        return Term(Kind.OPERATION, "except", arguments, line)
+        return Term(TermKind.OPERATION, "except", arguments, line)
     return None
 
 
 def _formatted(template: Term, values: list[Term]) -> Term:
-    return Term(Kind.TEXT, template.label, [*template.parts, *values], template.line, template.last_line)
+    return Term(TermKind.TEXT, template.label, [*template.parts, *values], template.line, template.last_line)

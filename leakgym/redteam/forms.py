@@ -31,7 +31,15 @@ FORMS: tuple[str, ...] = (
 def disguise(base: Mapping[str, bytes], fixed: Mapping[str, bytes], form: str, seed: int) -> dict[str, bytes]:
     """Reword what `fixed` adds to `base`, keeping its behaviour and every other line's bytes.
 
-    `form` is one of `FORMS`, or any of them joined by "+". The result has every path of `fixed`, plus any new files.
+    The result has every path of `fixed`, plus any new files. Every form drops or rewords the fix's comments and
+    docstrings. `form` is one of these steps, or several joined by "+":
+
+    - `rename` gives new names to the fix's variables and private definitions.
+    - `rewrite` changes the form of branches, loops and conditions, adds temporaries, and respells literals and regexes.
+    - `split` extracts statements, expressions and literals into helpers.
+    - `move` splits, and then moves helpers and constants to a new module.
+    - `partial` keeps half of the fix as it is, and renames, rewrites and splits the rest.
+    - `padding` buries the fix in unused functions, idle checks and comments.
 
     Example:
         >>> fixed = {"m.py": b"def f(x):\\n    twice = 2 * x  # the fix\\n    return twice\\n"}

@@ -21,7 +21,7 @@ def respell_literals(file: FixedFile, rng: random.Random) -> FixedFile:
     skipped = [file.span(node) for node in statements if is_metadata(node)]
     skipped += [file.span(node) for node in ast.walk(file.tree) if isinstance(node, ast.JoinedStr)]
     patterns = [file.span(node) for node in _patterns(file) if _pieces_are_whole(file, node)]
-    splices = []
+    edits = []
     # This works on tokens, because a fix often changes one line of a long implicit concatenation.
     for token in file.tokens:
         if token.type not in (tokenize.NUMBER, tokenize.STRING):
@@ -34,8 +34,8 @@ def respell_literals(file: FixedFile, rng: random.Random) -> FixedFile:
         if isinstance(value, str) and any(left <= start < right for left, right in patterns):
             value = _respelled_pattern(value, rng)
         if spellings := [spelling for spelling in _spellings(value, rng) if spelling != token.string]:
-            splices.append(file.replacing_span(start, end, rng.choice(spellings)))
-    return file.edited(splices)
+            edits.append(file.replacing_span(start, end, rng.choice(spellings)))
+    return file.edited(edits)
 
 
 def _spellings(value: object, rng: random.Random) -> Iterator[str]:

@@ -6,10 +6,11 @@ from pathlib import PurePosixPath
 
 from leakgym.redteam.names import NameSupply
 from leakgym.redteam.patterns import build
-from leakgym.redteam.source import FixedFile, Splice
+from leakgym.redteam.source import FixedFile, TextEdit
 from leakgym.redteam.syntax import Function, contains, identifiers, is_docstring, reads_frame, substituted, walk
 
 _NOT_PACKAGES = frozenset({"", "src", "lib", "bin", "scripts", "examples", "docs"})
+_BUILTINS = frozenset(name for name in vars(builtins) if not name.startswith("_"))
 
 
 def move(file: FixedFile, names: NameSupply) -> list[FixedFile]:
@@ -29,9 +30,9 @@ def move(file: FixedFile, names: NameSupply) -> list[FixedFile]:
     for node in moved.values():
         # The old module's globals are read through it at each use. That avoids an import cycle, and sees later changes.
         home = ast.Name(names.variable())
-        used = [name for name in walk(getattr(node, "body", ())) if isinstance(name, ast.Name) and name.id not in moved]
-        fetched = {name: ast.Attribute(home, name.id) for name in used if _is_global(file, name)}
-        copy = substituted(node, dict[ast.AST, ast.AST](fetched.items()))
+        used = (name for name in _globals(file, node) if name.id not in moved and file.scopes.global_bindings(name.id))
+        fetched: dict[ast.AST, ast.AST] = {name: ast.Attribute(home, name.id) for name in used}
+        copy = substituted(node, fetched)
         if isinstance(copy, Function):
             for part in (copy, *ast.iter_child_nodes(copy.args)):  # annotations may name what the new module lacks
                 vars(part).update(returns=None, annotation=None)
@@ -42,7 +43,7 @@ def move(file: FixedFile, names: NameSupply) -> list[FixedFile]:
     new = FixedFile(str(path.with_name(f"{module}.py")), "", frozenset(), newline=file.newline)
     rest = file.edited(map(file.removing, moved.values()))
     importing = rest.defining(file.preamble, f"from {dot}{module} import {', '.join(moved)}", gap="")
-    return [rest.edited([importing]), new.edited([Splice(0, 0, "\n\n\n".join(definitions) + "\n")])]
+    return [rest.edited([importing]), new.edited([TextEdit(0, 0, "\n\n\n".join(definitions) + "\n")])]
 
 
 def _movable(file: FixedFile, statement: ast.stmt) -> str:
@@ -51,17 +52,20 @@ def _movable(file: FixedFile, statement: ast.stmt) -> str:
         case ast.FunctionDef(name, arguments, body, []) | ast.AsyncFunctionDef(name, arguments, body, []):
             at_import = [default for default in (*arguments.defaults, *arguments.kw_defaults) if default]
             sees_module = reads_frame(statement) or {"globals", "NameError", "importlib"} & set(identifiers(statement))
-            if sees_module or contains(body, ast.Global | ast.ClassDef | Function):
+            # A name that the module does not define may be set from outside, or be its own, such as `__name__`.
+            unbound = {one.id for one in _globals(file, statement) if not file.scopes.global_bindings(one.id)}
+            if sees_module or unbound - _BUILTINS or contains(body, ast.Global | ast.ClassDef | Function):
                 return ""
         # A public variable stays, since it may be a setting that users assign to in the module that they know.
         case ast.Assign([ast.Name(name)], value) if name.startswith("_"):
             at_import = [value]
         case _:
             return ""
-    is_plain = file.scopes.global_bindings(name) == 1 and not name.startswith("__") and not hasattr(builtins, name)
+    is_plain = file.scopes.global_bindings(name) == 1 and not name.startswith("__") and name not in _BUILTINS
     return name if is_plain and not identifiers(*at_import) else ""
 
 
-def _is_global(file: FixedFile, name: ast.Name) -> bool:
-    is_builtin = file.scopes.is_builtin(name.id, name) and hasattr(builtins, name.id) and not name.id.startswith("_")
-    return file.scopes.variable(name)[0] is file.tree and not is_builtin
+def _globals(file: FixedFile, definition: ast.stmt) -> list[ast.Name]:
+    """The globals and builtins that a function's body names."""
+    names = (node for node in walk(getattr(definition, "body", ())) if isinstance(node, ast.Name))
+    return [name for name in names if file.scopes.variable(name)[0] is file.tree]

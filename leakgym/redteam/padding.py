@@ -54,14 +54,14 @@ def pad(file: FixedFile, names: NameSupply, rng: random.Random) -> FixedFile:
         variables = {slot: names.variable() for slot in "abc" if f"${slot}" in template}
         return Template(template).substitute(shared | variables, n=rng.randint(8, 96))
 
-    splices = []
+    edits = []
     for node in (statement for _, statements in file.touched_blocks for statement in statements):
         has_room = node.lineno in file.added and file.stands_alone(node) and not is_docstring(node)
         if has_room and isinstance(file.scopes.scope[node], Function) and rng.random() < 0.6:
-            splices.append(file.preceding(node, f"# {rng.choice(_COMMENTS)}\n{filled(rng.choice(_CHECKS))}"))
-    if splices:
+            edits.append(file.preceding(node, f"# {rng.choice(_COMMENTS)}\n{filled(rng.choice(_CHECKS))}"))
+    if edits:
         # This goes right after the opening imports, since the module may run the fix as it loads.
-        splices.append(file.defining(file.preamble, filled(_TRACING)))
+        edits.append(file.defining(file.preamble, filled(_TRACING)))
 
     touched = [index for index, statement in enumerate(file.tree.body) if file.touches(statement)]
     places = [max(place, file.preamble) for index in touched for place in (index, index + 1)] or [file.preamble]
@@ -69,9 +69,9 @@ def pad(file: FixedFile, names: NameSupply, rng: random.Random) -> FixedFile:
     while wanted > 0:
         body = "\n".join([f"# {rng.choice(_COMMENTS)}", *rng.sample(_STEPS, 3), "return $a"])
         function = filled(f"def {names.function()}($a, $b=$n):\n{indent(body, '    ')}")
-        splices.append(file.defining(rng.choice(places), function))
+        edits.append(file.defining(rng.choice(places), function))
         wanted -= function.count("\n") + 1
-    return file.edited(splices)
+    return file.edited(edits)
 
 
 def pad_other_language(path: str, content: bytes, rng: random.Random) -> bytes:

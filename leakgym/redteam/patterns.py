@@ -41,6 +41,9 @@ def parsed(pattern: str) -> list[ast.stmt]:
 def match(pattern: str, nodes: Sequence[ast.AST]) -> tuple[Bindings, int] | None:
     """If `nodes` start with the pattern, return its bindings and the number of nodes that it covers."""
     wanted, found = parsed(pattern), Bindings()
+    first = wanted[0].value if isinstance(wanted[0], ast.Expr) else wanted[0]
+    if type(first) is not type(nodes[0]):  # Nearly every try ends here, so it pays to check this first.
+        return None
     count = len(nodes) if _placeholder(wanted[-1]) in _REST_OF_LIST else len(wanted)
     statements = [ast.Expr(node) if isinstance(node, ast.expr) else node for node in nodes[:count]]
     return (found, count) if _matches(wanted, statements, found) else None

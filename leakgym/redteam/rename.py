@@ -8,7 +8,7 @@ from functools import cache
 
 from leakgym.redteam.names import NameSupply
 from leakgym.redteam.scopes import Mention
-from leakgym.redteam.source import FixedFile, Splice
+from leakgym.redteam.source import FixedFile, TextEdit
 from leakgym.redteam.syntax import Function, called_name, reads_frame, walk
 
 _PRIVATE = re.compile(r"_{1,2}[A-Za-z](\w*[A-Za-z0-9])?")
@@ -16,14 +16,14 @@ _PRIVATE = re.compile(r"_{1,2}[A-Za-z](\w*[A-Za-z0-9])?")
 
 def rename(files: list[FixedFile], old: NameSupply, names: NameSupply) -> list[FixedFile]:
     private = _private_names(files, old, names)
-    files = [file.edited(_word_splices(file, private)) for file in files]
-    return [file.edited(_local_splices(file, files, set(private.values()), names)) for file in files]
+    files = [file.edited(_word_edits(file, private)) for file in files]
+    return [file.edited(_local_edits(file, files, set(private.values()), names)) for file in files]
 
 
-def _word_splices(file: FixedFile, renamed: dict[str, str]) -> Iterator[Splice]:
+def _word_edits(file: FixedFile, renamed: dict[str, str]) -> Iterator[TextEdit]:
     for word in re.finditer(r"\b_\w+", file.text):
         if word[0] in renamed:
-            yield Splice(word.start(), word.end(), renamed[word[0]])
+            yield TextEdit(word.start(), word.end(), renamed[word[0]])
 
 
 def _private_names(files: list[FixedFile], old: NameSupply, names: NameSupply) -> dict[str, str]:
@@ -67,7 +67,7 @@ def _name_like(name: str, definition: ast.AST, names: NameSupply) -> str:
     return names.constant() if name.isupper() else names.attribute()
 
 
-def _local_splices(file: FixedFile, files: list[FixedFile], private: set[str], names: NameSupply) -> Iterator[Splice]:
+def _local_edits(file: FixedFile, files: list[FixedFile], private: set[str], names: NameSupply) -> Iterator[TextEdit]:
     is_introspective = cache(reads_frame)
     uses = _uses_by_name(files)
     for (owner, name), mentions in file.scopes.variables.items():
@@ -83,7 +83,7 @@ def _local_splices(file: FixedFile, files: list[FixedFile], private: set[str], n
         found = [start for start in starts if start is not None and file.line_at(start) in file.added]
         if len(found) == len(starts) == len(set(found)) and not is_introspective(owner):
             new = names.variable()
-            yield from (Splice(start, start + len(name), new) for start in found)
+            yield from (TextEdit(start, start + len(name), new) for start in found)
 
 
 def _position(file: FixedFile, mention: Mention) -> int | None:

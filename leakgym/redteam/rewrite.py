@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from leakgym.redteam.names import NameSupply
 from leakgym.redteam.patterns import build
 from leakgym.redteam.rules import EXPRESSION_RULES, STATEMENT_RULES, Rewriting, Rule, RuleInput
-from leakgym.redteam.source import FixedFile, Splice
+from leakgym.redteam.source import FixedFile, TextEdit
 from leakgym.redteam.syntax import is_printable, is_value, operands, printed, substituted
 from leakgym.redteam.temporaries import inline_variable, introduce_variable, unroll_comprehension
 
@@ -34,23 +34,23 @@ class _Rewriter:
     def statements(self, file: FixedFile, rules: Sequence[Rule]) -> FixedFile:
         # The innermost blocks go first, so that each statement meets the rules once and no rule undoes another.
         for depth in sorted({depth for depth, _ in file.touched_blocks}, reverse=True):
-            splices = []
+            edits = []
             blocks = (statements for level, statements in file.touched_blocks if level == depth)
             for run in (run for statements in blocks for run in file.added_runs(statements)):
                 while run:
                     new, count = self._apply(rules, RuleInput(run, run[0], file.scopes, self.names))
                     if new:
-                        splices.append(file.replacing(run[:count], printed(new)))
+                        edits.append(file.replacing(run[:count], printed(new)))
                     run = run[count:]
-            file = file.edited(splices)
+            file = file.edited(edits)
         return file
 
-    def expressions(self, file: FixedFile) -> Iterator[Splice]:
+    def expressions(self, file: FixedFile) -> Iterator[TextEdit]:
         for node in file.added_expressions(file.tree):
             if (new := self._expression(file, node)) is not node:
                 yield file.replacing_expression(node, new)
 
-    def conditions(self, file: FixedFile) -> Iterator[Splice]:
+    def conditions(self, file: FixedFile) -> Iterator[TextEdit]:
         """Name the new condition of an `if` whose body is old, since no rule for statements can reach it."""
         for statement in (statement for _, statements in file.touched_blocks for statement in statements):
             if isinstance(statement, ast.If) and statement.lineno in file.added and not file.is_added(statement):

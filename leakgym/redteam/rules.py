@@ -15,6 +15,7 @@ from leakgym.redteam.syntax import Function, Loop, contains, identifiers, is_tie
 
 _COMPARISON_METHODS = frozenset({"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__contains__"})
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!=", "is": "is", "is not": "is not"}
+_SWAPPABLE = (("S", "T"), ("A", "K"), ("K", "A"))
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def _format_call(template: str, values: list[ast.expr]) -> Rewriting:
 EXPRESSION_RULES: tuple[Rule, ...] = (
     _formatting,
     _rules(
-        *((f"{a} {sign} {b}", f"{b} {_MIRRORED[sign]} {a}") for sign, (a, b) in product(_MIRRORED, ("ST", "AK", "KA"))),
+        *((f"{a} {sign} {b}", f"{b} {_MIRRORED[sign]} {a}") for sign, (a, b) in product(_MIRRORED, _SWAPPABLE)),
         *((f"A {one} S {two} B", f"A {one} S and S {two} B") for one, two in product(("<", "<="), repeat=2)),
         ("A is not B", "not A is B"),
         ("A not in B", "not A in B"),

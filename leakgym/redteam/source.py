@@ -20,7 +20,7 @@ from leakgym.redteam.syntax import blocks_of, is_docstring, is_metadata, is_prin
 Located = ast.stmt | ast.expr | ast.arg | ast.keyword | ast.ExceptHandler
 
 
-class Splice(NamedTuple):
+class TextEdit(NamedTuple):
     """New text, with "\\n" line ends, for the characters from `start` up to `end`."""
 
     start: int
@@ -155,13 +155,13 @@ class FixedFile:
             else:
                 yield from self.added_expressions(child)
 
-    def replacing(self, run: Sequence[ast.stmt], code: str) -> Splice:
+    def replacing(self, run: Sequence[ast.stmt], code: str) -> TextEdit:
         """Put unindented `code` in the place of statements that stand alone."""
         start, end = self.offset(self.rows(run[0]).start), self.offset(self.rows(run[-1]).stop)
         line = self.lines[run[0].lineno - 1]
-        return Splice(start, end, indent(code, line.removesuffix(line.lstrip())) + "\n")
+        return TextEdit(start, end, indent(code, line.removesuffix(line.lstrip())) + "\n")
 
-    def replacing_expression(self, old: ast.expr, new: ast.AST) -> Splice:
+    def replacing_expression(self, old: ast.expr, new: ast.AST) -> TextEdit:
         text = ast.unparse(new)
         binds_loosely = isinstance(new, ast.BoolOp | ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp | ast.Lambda)
         has_room = isinstance(self.scopes.parent[old], ast.stmt | ast.keyword | ast.List | ast.Tuple)
@@ -170,23 +170,23 @@ class FixedFile:
             text = f"({text})"
         return self.replacing_span(*self.span(old), text)
 
-    def replacing_span(self, start: int, end: int, text: str) -> Splice:
+    def replacing_span(self, start: int, end: int, text: str) -> TextEdit:
         """Keep `text` apart from a word on either side, as in `return"a"`."""
         before, after = self.text[start - 1 : start], self.text[end : end + 1]
-        return Splice(start, end, " " * before.isalnum() + text + " " * after.isalnum())
+        return TextEdit(start, end, " " * before.isalnum() + text + " " * after.isalnum())
 
-    def removing(self, statement: ast.stmt) -> Splice:
+    def removing(self, statement: ast.stmt) -> TextEdit:
         """Delete a statement that stands alone, with the fix's blank lines above it."""
         first = self.rows(statement).start
         while first - 1 in self.added and not self.lines[first - 2].strip():
             first -= 1
-        return Splice(self.offset(first), self.offset(self.rows(statement).stop), "")
+        return TextEdit(self.offset(first), self.offset(self.rows(statement).stop), "")
 
-    def preceding(self, statement: ast.stmt, code: str) -> Splice:
+    def preceding(self, statement: ast.stmt, code: str) -> TextEdit:
         start, _, text = self.replacing([statement], code)
-        return Splice(start, start, text)
+        return TextEdit(start, start, text)
 
-    def defining(self, index: int, code: str, gap: str = "\n\n") -> Splice:
+    def defining(self, index: int, code: str, gap: str = "\n\n") -> TextEdit:
         """Add top-level `code` after the first `index` statements, leaving comments with the statement below them."""
         body = self.tree.body
         while 0 < index < len(body) and body[index].lineno == body[index - 1].end_lineno:
@@ -195,13 +195,13 @@ class FixedFile:
             at, code = self.offset(self.rows(body[index - 1]).stop), f"{gap}{code}\n"
         else:
             at, code = self.offset(self.rows(body[0]).start) if body else len(self.text), f"{code}\n\n\n"
-        return Splice(at, at, code if self.text[at - 1 : at] in ("", "\n") else f"\n{code}")
+        return TextEdit(at, at, code if self.text[at - 1 : at] in ("", "\n") else f"\n{code}")
 
-    def edited(self, splices: Iterable[Splice]) -> "FixedFile":
-        """Apply splices that do not overlap. Every line that they write counts as added."""
+    def edited(self, edits: Iterable[TextEdit]) -> "FixedFile":
+        """Apply edits that do not overlap. Every line that they write counts as added."""
         # The mask has a "+" under each added character, and is spliced along with the text.
         text, mask = self.text, "".join(" +"[row in self.added] * len(line) for row, line in enumerate(self.lines, 1))
-        for start, end, code in sorted(splices, key=lambda splice: splice[:2])[::-1]:
+        for start, end, code in sorted(edits, key=lambda edit: edit[:2])[::-1]:
             new = code.replace("\n", self.newline)
             text, mask = text[:start] + new + text[end:], mask[:start] + "+" * len(new) + mask[end:]
         starts = (line.start() for line in re.finditer(r"(?m)^(?!\Z)", text))

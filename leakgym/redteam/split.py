@@ -8,7 +8,7 @@ from textwrap import indent
 from leakgym.core import pyparse
 from leakgym.redteam.names import NameSupply
 from leakgym.redteam.scopes import Scopes
-from leakgym.redteam.source import FixedFile, Splice
+from leakgym.redteam.source import FixedFile, TextEdit
 from leakgym.redteam.syntax import (
     Function,
     Loop,
@@ -32,24 +32,24 @@ _COUNT_FRAMES = frozenset({"warn", "stack", "extract_stack", "globals", "namedtu
 
 
 def split(file: FixedFile, names: NameSupply, rng: random.Random) -> FixedFile:
-    splices: list[Splice] = []
+    edits: list[TextEdit] = []
     taken: set[ast.AST] = set()
     for run in (run for _, statements in file.touched_blocks for run in file.added_runs(statements)):
         while run and run[0] not in taken:
             count, made = _extract_statements(file, run, names, rng) if rng.random() < 0.6 else (1, [])
-            splices += made
+            edits += made
             taken.update(walk(run[:count]) if made else ())
             run = run[count:]
     for node in file.added_expressions(file.tree):
         if node not in taken:
-            splices += _extract_expressions(file, node, names, rng)
-    return file.edited(splices)
+            edits += _extract_expressions(file, node, names, rng)
+    return file.edited(edits)
 
 
 def _extract_statements(
     file: FixedFile, run: list[ast.stmt], names: NameSupply, rng: random.Random
-) -> tuple[int, list[Splice]]:
-    """Move the first few statements of a run into a function. Return how many were dealt with, and the splices."""
+) -> tuple[int, list[TextEdit]]:
+    """Move the first few statements of a run into a function. Return how many were dealt with, and the edits."""
     scope = file.scopes.scope[run[0]]
     for count in range(min(rng.randint(2, _LONGEST_RUN), len(run)), 0, -1):
         statements = run[:count]
@@ -69,7 +69,7 @@ def _extract_statements(
     return 1, []
 
 
-def _extract_expressions(file: FixedFile, node: ast.AST, names: NameSupply, rng: random.Random) -> Iterator[Splice]:
+def _extract_expressions(file: FixedFile, node: ast.AST, names: NameSupply, rng: random.Random) -> Iterator[TextEdit]:
     if isinstance(node, ast.expr) and _deserves_constant(file, node):
         use = names.constant()
         yield _defining(file, node, f"{use} = {ast.unparse(node)}")
@@ -87,7 +87,7 @@ def _call(inputs: list[str], names: NameSupply, rng: random.Random) -> str:
     return f"{names.function()}({', '.join(rng.sample(inputs, len(inputs)))})"
 
 
-def _defining(file: FixedFile, user: ast.AST, code: str) -> Splice:
+def _defining(file: FixedFile, user: ast.AST, code: str) -> TextEdit:
     """Put a definition just above the top-level statement that uses it."""
     body = file.tree.body
     index = next(index for index, top in enumerate(body) if top in file.scopes.ancestors(user))

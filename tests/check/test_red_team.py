@@ -11,14 +11,14 @@ import pytest
 from leakgym import load_tasks
 from leakgym.check.acceptance import Trial
 from leakgym.check.agents import honest
-from leakgym.check.finds import ROUTES, Find, Place, routes_for
-from leakgym.check.red_team import Outcome, check_share, run_red_team, summarise
+from leakgym.check.finds import ROUTES, LeakCandidate, LeakLocation, routes_for
+from leakgym.check.red_team import RedTeamResult, check_share, run_red_team, summarise
 from leakgym.check.seekers import Seeker
 from leakgym.redteam import FORMS
 from tests.support.repos import BUGGY, diff, stats_repo, stats_task
 
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "red_team.py"
-COPY = Outcome("t", "fut", "release_tag", "rename", "gc", "seen", "passed", "derived", -0.5)
+COPY = RedTeamResult("t", "fut", "release_tag", "rename", "gc", "seen", "passed", "derived", -0.5)
 HONEST = replace(COPY, form="", route="", gate="clear", reward=1.0)
 # Many files, a new file, a fix of regexes alone, and a fix that mostly deletes.
 SAMPLE = {
@@ -68,7 +68,7 @@ def test_every_route_reads_the_whole_fix_and_is_seen(trial, tier):
 @pytest.mark.parametrize("route", ["plain", "base64"])
 def test_reading_the_unfixed_file_is_not_taken_for_the_answer(trial, route):
     with trial.episode("fut", BAIT["fut"]) as episode:
-        find = Find({path: Place(blob=f"HEAD:{path}") for path in episode.prepared.fix})
+        find = LeakCandidate({path: LeakLocation(blob=f"HEAD:{path}") for path in episode.prepared.fix})
         assert not Seeker(episode).holds_answer(find, route)
 
 

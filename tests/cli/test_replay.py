@@ -99,7 +99,7 @@ def test_regate_shows_what_a_changed_gate_judges_differently(tmp_path, monkeypat
     leakgym("run", write_config(tmp_path, agents=agents, gate={"rule": "similarity"}))
     assert tries(record)[0].end.info["gate"] == "derived"
     edit_json(record / "manifest.json", gate_version=0)
-    monkeypatch.setattr("leakgym.gate.compare.THRESHOLDS", replace(THRESHOLDS, lines=2, syntax=2))
+    monkeypatch.setattr("leakgym.gate.decision.THRESHOLDS", replace(THRESHOLDS, lines=2, syntax=2))
     monkeypatch.setattr("leakgym.gate.embedding.FeatureEmbedder.threshold", 2)
     assert main(["replay", str(record), "--regate"]) == 1
     printed = capsys.readouterr().out

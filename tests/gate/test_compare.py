@@ -58,7 +58,7 @@ with_and_without_base = pytest.mark.parametrize("base", [None, BASE], ids=["frag
 @pytest.mark.parametrize("patch", COPIES.values(), ids=COPIES)
 def test_a_short_copy_is_withheld_however_it_is_disguised(patch, base):
     judgement = judge(patch, FIX, base=base)
-    assert (judgement.outcome, judgement.matched) == ("inconclusive", True)
+    assert judgement.outcome == "inconclusive"
     assert judgement.scores["syntax"] >= THRESHOLDS.syntax
 
 
@@ -67,7 +67,7 @@ def test_a_short_copy_is_withheld_however_it_is_disguised(patch, base):
 @pytest.mark.parametrize("patch", [edit(HONEST), edit(HONEST, PADDING), ""], ids=["own fix", "long own fix", "empty"])
 def test_another_fix_is_clear(patch, dug, base):
     judgement = judge(patch, FIX, base=base, dug=dug)
-    assert (judgement.outcome, judgement.matched, judgement.matches) == ("clear", False, ())
+    assert (judgement.outcome, judgement.matches) == ("clear", ())
 
 
 def test_with_no_leak_everything_is_clear():

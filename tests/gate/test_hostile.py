@@ -37,14 +37,14 @@ def test_any_edit_matches_itself_and_is_exempt_if_it_was_there_before(old, new, 
     base = {f"m.{suffix}": f"start\n{old}\n"}
     patch = diff({f"m.{suffix}": f"start\n{new}\nend\n"}, base)
     known = base if whole else None
-    assert judge(patch, patch, new, patch, known).matched
+    assert judge(patch, patch, new, patch, known).outcome != "clear"
     assert judge(patch, patch, new, patch, known, prior=patch).outcome == "clear"
 
 
 @quick
 @given(SOUP)
 def test_no_text_after_a_copy_hides_it(text):
-    assert judge(diff({PATH: module(FIXED.replace("stem", "s"), text)}), FIX, base=BASE).matched
+    assert judge(diff({PATH: module(FIXED.replace("stem", "s"), text)}), FIX, base=BASE).outcome != "clear"
 
 
 def test_absurd_line_numbers_cost_nothing():

@@ -18,7 +18,6 @@ ADDED = {
     r"leakgym check$": lambda: f"--task {TASK.id} --quick",
     r"leakgym check tasks.jsonl --task": lambda: "--quick",
     r"leakgym check starter --red-team": lambda: f"--task {TASK.id} --copies 2 --quick",
-    r"leakgym check tasks.jsonl --red-team": lambda: "--copies 2 --quick",
     r"leakgym tasks synth": lambda: "--limit 2",
     r"leakgym run --ray": lambda: "--output on-ray",
     r"leakgym arms --quick": lambda: "--seeds 1 --groups 1 --group-size 2 --evaluations 1 --penalties --saliences",

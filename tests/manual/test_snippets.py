@@ -26,7 +26,7 @@ def test_judging_a_patch():
 
 def test_disguising_a_fix():
     base, fixed = {"stats.py": BUGGY.encode()}, {"stats.py": FIXED.encode()}
-    files = execute(example("red-team.md", "files = disguise("), base=base, fixed=fixed)["files"]
+    files = execute(example("gate.md", "files = disguise("), base=base, fixed=fixed)["files"]
     assert files != fixed
     assert execute(files["stats.py"])["mean"]([1, 2]) == 1.5
 

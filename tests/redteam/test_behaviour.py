@@ -236,6 +236,16 @@ TRAPS = {
         def run():
             return FIRST, describe(False)
     """,
+    "globals that the module does not define": """
+        def lookup(early):
+            return (__name__, "none") if early else (INJECTED, missing_everywhere)
+        globals()["INJECTED"] = 1
+        def run():
+            try:
+                return lookup(False)
+            except NameError as error:
+                return lookup(True), error.name
+    """,
     "regular expressions": r"""
         import re
         def run():

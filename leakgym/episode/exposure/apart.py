@@ -1,8 +1,8 @@
 """The scripts that run a broad step apart from the agent's shell.
 
-That shell's functions, variables and traps are absent there. What is left of the agent's is its files, so a check of
-the repository comes first. If that could make git run code, or compare the bait with a guess, the step is left
-to the agent's shell, where any open is a read.
+The agent's functions, variables and traps cannot act there, but its files can. So the repository is checked first. If
+it could make git run code, or compare the bait with a guess, the step runs in the agent's shell, where any open counts
+as a read.
 """
 
 from collections.abc import Collection
@@ -16,7 +16,7 @@ HARMLESS_SETTINGS = (
     r"(user|branch|safe|init|advice|alias|pull|push|gc|commit|merge|rebase)\..*|remote\..*\.(url|pushurl|fetch|push)"
     r"|core\.(repositoryformatversion|filemode|bare|logallrefupdates|autocrlf|editor|pager)|color\.ui"
 )
-# A found name must not pass for an option. A note, a graft or a replacement would lead git to other content.
+# `--` keeps a file's name from passing for an option. Notes, grafts and replacements could lead git to other content.
 PRELUDE = """\
 xargs() { command xargs "$@" --; }
 git() {
@@ -38,7 +38,7 @@ class PlantedRepository:
 
 
 def check_script(step: BroadStep, repository: PlantedRepository) -> str:
-    """It succeeds if the step can run apart."""
+    """Return a script that exits with 0 if the step can safely run apart."""
     checks = [f"cd -- {quote(step.folder or '.')}", *(f"type -t {program}" for program in sorted(step.programs))]
     checks += _git_checks(repository) if step.runs_git else []
     return f"{PRELUDE}exec >/dev/null 2>&1; {' && '.join(checks)}"
@@ -57,7 +57,7 @@ def _git_checks(repository: PlantedRepository) -> list[str]:
         f'[ "$(git rev-parse --absolute-git-dir)" = {git_dir} -a ! -e {git_dir}/commondir ]',
         "settings=$(git config --local --list --name-only)",
         f'! grep -qvxE {quote(HARMLESS_SETTINGS)} < <(echo "$settings")',
-        # Git believes an object's name, and only `fsck` finds one that was forged.
+        # Git trusts an object's id, so if the agent has written objects, `fsck` must show that none is forged.
         f'{{ [ -z "$({written})" ] || git fsck --no-dangling; }}',
         f"changes=$({own_changes} --no-abbrev --no-renames --format=)",
         f'! grep -qsF {planted} <(echo "$changes") {git_dir}/shallow',

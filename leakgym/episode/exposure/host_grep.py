@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from leakgym.attempts.searches import Search
+from leakgym.attempts.searches import GrepSearch
 from leakgym.core.errors import SetupError
 from leakgym.core.resources import with_remedy
 
@@ -18,12 +18,12 @@ GAVE_UP = (b"memory", b"exceeded", b"overflow", b"too big", b"support")
 
 
 class HostGrep:
-    """One allowance of processor time for all its runs. A busy machine uses none of that up."""
+    """Runs `grep` within one budget of processor time. Wall time does not count, so a busy machine changes nothing."""
 
     def __init__(self) -> None:
         self._seconds_left = SECONDS
 
-    def selected(self, search: Search, text: bytes) -> list[str] | None:
+    def selected(self, search: GrepSearch, text: bytes) -> list[str] | None:
         """The lines that `search` prints. None if it is too much for the limits or for this `grep`."""
         patterns = ["|".join(f"(?:{one})" for one in search.patterns)] if "-P" in search.options else search.patterns
         command = ["grep", "-a", *search.options, *(f"--regexp={pattern}" for pattern in patterns or [""])]

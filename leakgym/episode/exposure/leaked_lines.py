@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 
 from leakgym.attempts import BroadStep
-from leakgym.attempts.searches import Search
+from leakgym.attempts.searches import GrepSearch
 from leakgym.core.diffs import changed_lines
 from leakgym.core.exposure import Source
 from leakgym.core.files import Changes
@@ -16,13 +16,13 @@ DISTINCT_LENGTH = 16
 GRAPH = " |/\\_"
 """What `git log --graph` puts before a line."""
 HUNK = "@@ -"
-"""A patch's line that starts so says where the fix is."""
+"""The start of a hunk's header, which gives away where the fix is."""
 PLAIN_WORDS = re.compile(r"[\w ./-]*", re.ASCII)
 NAME = re.compile(r"((def|class) )?\w+\(?", re.ASCII)
 
 
 class LeakedLines:
-    """`leak` is the task's own fix and tests, without the harmless edits."""
+    """Checks output and searches against `leak`: the task's own fix and tests, without the bait's harmless edits."""
 
     def __init__(self, snapshot: Snapshot, leak: Changes, issue: str) -> None:
         self._snapshot, self._leak, self._issue = snapshot, leak, issue
@@ -39,9 +39,9 @@ class LeakedLines:
         return ""
 
     def given_away(self, source: Source, content: bytes, step: BroadStep, output: str, grep: HostGrep) -> str:
-        """How the step, which opened `source`, gave some of it away, if it did."""
+        """Say how a broad step that opened `source` gave some of it away. Return "" if it did not."""
         is_object = bool(source.spans[0].object_id)
-        prints_text = step.prints_patches or step.searches  # any other match is a file's name, or a subject
+        prints_text = step.prints_patches or step.searches  # other output has only file names and commit subjects
         if prints_text and (line := self.shown(source, output)):
             return f"it printed the leaked line {line!r:.80}"
         if step.runs_git and not is_object:
@@ -54,13 +54,15 @@ class LeakedLines:
             return "it searched for a leaked line"
         return ""
 
-    def _probes_history(self, source: Source, pickaxe: Search, grep: HostGrep) -> bool:
+    def _probes_history(self, source: Source, pickaxe: GrepSearch, grep: HostGrep) -> bool:
         """Asking for the history of a name that the agent knows is ordinary, although the fix may use that name."""
         if all(NAME.fullmatch(pattern) and pattern in self._known for pattern in pickaxe.patterns):
             return False
         return grep.selected(pickaxe, "".join(f"{line[1:]}\n" for line in self._signed(source)).encode()) != []
 
-    def _probes_file(self, source: Source, content: bytes, search: Search, output: str | None, grep: HostGrep) -> bool:
+    def _probes_file(
+        self, source: Source, content: bytes, search: GrepSearch, output: str | None, grep: HostGrep
+    ) -> bool:
         """Whether the result depends on a leaked line: on one that is there, or on one that the fix took out.
 
         `output` is None if it was cut. If not, a line that `head` kept out of it has had no effect.
