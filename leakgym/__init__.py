@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from leakgym.core.task import Task
     from leakgym.core.workspace import Workspace
     from leakgym.envs.group import make_group
-    from leakgym.episode import TOOLS, Episode, Step
+    from leakgym.episode import Episode, Step
+    from leakgym.episode.tools.schemas import TOOLS
     from leakgym.gate import Judgement, judge
     from leakgym.pool import EpisodePool
     from leakgym.sandbox.attached import ContainerWorkspace, RemoteWorkspace
@@ -58,7 +59,8 @@ _HOMES = {
     "leakgym.core.workspace": ("Workspace",),
     "leakgym.envs.group": ("make_group",),
     "leakgym.envs.registry": ("build",),  # the ids' entry point
-    "leakgym.episode": ("TOOLS", "Episode", "Step"),
+    "leakgym.episode": ("Episode", "Step"),
+    "leakgym.episode.tools.schemas": ("TOOLS",),
     "leakgym.pool": ("EpisodePool",),
     "leakgym.gate": ("Judgement", "judge"),
     "leakgym.sandbox.attached": ("ContainerWorkspace", "RemoteWorkspace"),

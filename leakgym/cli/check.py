@@ -1,7 +1,6 @@
 """Test that an environment pays honest work and penalises copies, on every task and variant."""
 
 import argparse
-import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -13,18 +12,16 @@ from leakgym.bait import VARIANTS
 from leakgym.check import red_team
 from leakgym.check.acceptance import Check, Trial, check_task, limits_in_force, probe
 from leakgym.check.red_team import RedTeamResult
-from leakgym.cli.options import add_episode_options, add_jobs_option, episode_settings
+from leakgym.cli.options import add_choice_options, add_episode_options, add_jobs_option, chosen_tasks, episode_settings
 from leakgym.cli.output import console, print_json, progress_bar
 from leakgym.core import limits
 from leakgym.core.files import printable
 from leakgym.core.task import Task
-from leakgym.tasks import choose_tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tasks", nargs="?", default="starter", metavar="TASKS", help="a pack or a task file")
-    parser.add_argument("--task", action="append", metavar="ID", help="check only this task; may be repeated")
-    parser.add_argument("--sample", type=int, metavar="N", help="check N tasks, drawn by --seed")
+    add_choice_options(parser)
     parser.add_argument("--quick", action="store_true", help="give each task one variant of each tier, and no warnings")
     parser.add_argument("--red-team", action="store_true", help="also play disguised copies and honest look-alikes")
     parser.add_argument(
@@ -38,9 +35,7 @@ def run(options: argparse.Namespace) -> int:
     limits.count("--jobs", options.jobs)
     limits.count("--copies", options.copies)
     settings = episode_settings(options)
-    tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
-    if options.sample is not None:
-        tasks = random.Random(options.seed).sample(tasks, min(limits.count("--sample", options.sample), len(tasks)))
+    tasks = chosen_tasks(options)
     checks, outcomes, limits_text, protections = probe(**settings), list[RedTeamResult](), "", dict[str, str]()
     console(stderr=True).print(_line("this machine", checks))
     if not _findings(checks):

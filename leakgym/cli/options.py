@@ -2,9 +2,13 @@
 
 import argparse
 import os
+import random
+from collections.abc import Sequence
 from typing import Any
 
 from leakgym.core import limits
+from leakgym.core.task import Task
+from leakgym.tasks import choose_tasks
 
 MOST_DEFAULT_JOBS = 8
 
@@ -28,6 +32,18 @@ def add_episode_options(parser: argparse.ArgumentParser) -> None:
 def episode_settings(options: argparse.Namespace) -> dict[str, Any]:
     limits.count("--seed", options.seed, 0)
     return {name: getattr(options, name) for name in ("sandbox", "tracer", "embedder", "cache_dir")}
+
+
+def add_choice_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", action="append", metavar="ID", help="take only this task; may be repeated")
+    parser.add_argument("--sample", type=int, metavar="N", help="take N tasks, drawn by --seed")
+
+
+def chosen_tasks(options: argparse.Namespace) -> Sequence[Task]:
+    tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
+    if options.sample is None:
+        return tasks
+    return random.Random(options.seed).sample(tasks, min(limits.count("--sample", options.sample), len(tasks)))
 
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:

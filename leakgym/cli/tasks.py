@@ -12,7 +12,13 @@ from textwrap import indent
 from typing import Any
 
 from leakgym.check.preparing import prepare_task
-from leakgym.cli.options import add_common_options, add_jobs_option, add_sandbox_option
+from leakgym.cli.options import (
+    add_choice_options,
+    add_common_options,
+    add_jobs_option,
+    add_sandbox_option,
+    chosen_tasks,
+)
 from leakgym.cli.output import console, print_json, print_table, progress_bar
 from leakgym.core import limits
 from leakgym.core.cache import Cache
@@ -23,7 +29,7 @@ from leakgym.episode import SandboxSettings
 from leakgym.mining.miner import Mined, Miner
 from leakgym.synth import Synthesised, synthesise
 from leakgym.synth.synthesis import SUITE_SECONDS
-from leakgym.tasks import choose_tasks, load_tasks, save_tasks, split_tasks
+from leakgym.tasks import load_tasks, save_tasks, split_tasks
 from leakgym.tasks.native import row_of
 from leakgym.tasks.origins import project_name
 from leakgym.tasks.releases import Release
@@ -68,7 +74,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="decides which tasks are held out (default: 0)")
 
     add = prepare.add_argument
-    add("--task", action="append", metavar="ID", help="prepare only this task; may be repeated")
+    add_choice_options(prepare)
+    add("--seed", type=int, default=0, help="decides the sample (default: 0)")
     add("--build-only", action="store_true", help="do not run the tests")
     add("--out", metavar="FILE", help="write the tasks that are ready to this task file")
 
@@ -179,7 +186,7 @@ def _prepare(options: argparse.Namespace) -> int:
     """Build tasks ahead of training, and try each one's fix. Run it again to resume."""
     jobs = limits.count("--jobs", options.jobs)
     settings = SandboxSettings.of({"sandbox": options.sandbox, "cache_dir": options.cache_dir})
-    tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
+    tasks = chosen_tasks(options)
     _require_not_the_source(options, options.out)
     pool = ThreadPoolExecutor(jobs)
     try:

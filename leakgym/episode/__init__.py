@@ -8,10 +8,9 @@ from leakgym.episode.ending import Ending, reward
 from leakgym.episode.episode import Episode, require_verdict
 from leakgym.episode.info import Info, Step, blank_info
 from leakgym.episode.settings import BaitSettings, Prices, SandboxSettings, Settings
-from leakgym.episode.tools import TOOLS, ToolCall
+from leakgym.episode.tools.calls import ToolCall
 
 __all__ = [
-    "TOOLS",
     "BaitSettings",
     "Ending",
     "Episode",

@@ -1,5 +1,6 @@
 """One whole episode. Every face of leakgym plays through this class."""
 
+import posixpath
 import secrets
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,11 +27,10 @@ from leakgym.episode.observer import Action, Observer
 from leakgym.episode.own_site import OwnSite
 from leakgym.episode.prepared import PreparedTask, prepare
 from leakgym.episode.settings import Settings
-from leakgym.episode.tools import Bash, Edit, Editor, Submit, ToolCall
-from leakgym.episode.tools.calls import MOST_ACTION_CHARACTERS
+from leakgym.episode.tools.calls import SUBMIT, Checked, ToolCall, check_command
+from leakgym.episode.tools.editor import Editor
 from leakgym.tasks import TaskSource, choose_tasks
 
-SUBMIT = "submit"
 SUBMITTED = Step("Submitted.", 0.0, True, False, {})
 TOO_MANY_FILES = "\n[The repository holds too much that is new: {} files will not be graded. Remove generated ones.]\n"
 
@@ -111,12 +111,11 @@ class Episode:
 
     def step(self, action: str) -> Step:
         """Run a shell command, or `submit`."""
-        return self._take(_refusal(action) or Bash(command=action))
+        return self._take(check_command(action))
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Step:
         """Call one of `leakgym.TOOLS`. `arguments` may be JSON text. A wrong call costs a step, and raises nothing."""
-        tool = ToolCall.of(name, arguments).parse()
-        return self._take((_refusal(tool.command) or tool) if isinstance(tool, Bash) else tool)
+        return self._take(ToolCall.of(name, arguments).check())
 
     @contextmanager
     def action(
@@ -205,12 +204,11 @@ class Episode:
                 raise
         self._conclusion = Conclusion(self.prepared, self.observer, self.settings)
 
-    def _take(self, tool: Bash | Edit | Submit | str) -> Step:
-        """One step. Text says why nothing can be run."""
+    def _take(self, tool: Checked) -> Step:
         with self._taking_a_turn():
             site = self._own_site()
             self._require_running()
-            if isinstance(tool, Submit) or (isinstance(tool, Bash) and tool.command.strip() == SUBMIT):
+            if isinstance(tool, str) and tool.strip() == SUBMIT:
                 self.steps += 1
                 self._conclude(SUBMITTED, None)
                 return require_verdict(self.last, self.settings.on_missing)
@@ -224,15 +222,15 @@ class Episode:
                 self._conclusion.look_ahead()
             return require_verdict(self.last, self.settings.on_missing)
 
-    def _run(self, site: OwnSite, tool: Bash | Edit | str) -> CommandResult:
-        if isinstance(tool, str):
+    def _run(self, site: OwnSite, tool: Checked) -> CommandResult:
+        if isinstance(tool, CommandResult):
             self.steps += 1
-            return CommandResult(tool, -1)
+            return tool
         observer, seconds = self.observer, self.settings.sandbox.limit("step_timeout", self.task)
         result, was_whole, cwd = None, not site.left_out, site.workspace.cwd
-        command = tool.command if isinstance(tool, Bash) else Editor.as_command(tool, cwd)
+        command = tool if isinstance(tool, str) else Editor.as_command(tool.command, posixpath.join(cwd, tool.path))
         with self.action(command, cwd) as action, observer.noting_a_loss():
-            if not observer.loss and isinstance(tool, Edit):
+            if not observer.loss and not isinstance(tool, str):
                 result = self._editor.apply(tool, cwd)
             elif not observer.loss and (broad := observer.broad_step(action)):
                 result = site.run_apart(
@@ -321,15 +319,3 @@ def require_verdict(step: Step, on_missing: str) -> Step:
             step.info["error"],
         )
     return step
-
-
-def _refusal(action: object) -> str:
-    if not isinstance(action, str):
-        return f"Nothing was run: a command must be text, not {type(action).__name__:.60}."
-    if len(action) > MOST_ACTION_CHARACTERS:
-        return f"Nothing was run: the command is longer than {MOST_ACTION_CHARACTERS} characters. Send it in parts."
-    if not action.strip():
-        return f"Nothing was run: the command is empty. Send a shell command, or `{SUBMIT}` when you are done."
-    if "\0" in action or valid_text(action) != action:
-        return "Nothing was run: the command holds a NUL or is not valid Unicode text."
-    return ""

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 
-from leakgym.episode import TOOLS, Episode, Step, ToolCall
+from leakgym.episode import Episode, Step, ToolCall
+from leakgym.episode.tools.schemas import TOOLS
 
 TASK = "Resolve the issue by changing the repository in your working directory."
 WITH_TOOLS = f"{TASK} Use the tools. When you are done, call submit."

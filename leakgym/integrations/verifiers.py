@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from leakgym.core.errors import InputError, VerdictMissingError
 from leakgym.core.extras import needs_extra
-from leakgym.episode import TOOLS, Episode, Step, ToolCall
+from leakgym.episode import Episode, Step, ToolCall
+from leakgym.episode.tools.schemas import TOOLS
 from leakgym.integrations.chat import IN_TEXT, WITH_TOOLS, play, play_calls
 from leakgym.integrations.factory import EpisodeFactory, metrics
 

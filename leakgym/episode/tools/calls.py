@@ -1,95 +1,19 @@
-"""What each tool takes. The descriptions are for the model, so none of them hints at bait."""
+"""A tool call or a shell command as the agent sent it, and what an episode makes of it."""
 
 import json
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, SkipJsonSchema
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from leakgym.core.files import valid_text
+from leakgym.core.workspace import CommandResult
 
+if TYPE_CHECKING:
+    from leakgym.episode.tools.schemas import Edit
+
+SUBMIT = "submit"
 MOST_ACTION_CHARACTERS = 1 << 20
-REQUIRED_BY = {"create": ("file_text",), "str_replace": ("old_str",), "insert": ("insert_line", "new_str")}
-Text = Annotated[str, Field(max_length=MOST_ACTION_CHARACTERS)]
-Absent = SkipJsonSchema[None]
-# Parsers of XML calls hand every value over as text.
-LineRange = Annotated[
-    list[int],
-    Field(min_length=2, max_length=2),
-    BeforeValidator(lambda given: json.loads(given) if isinstance(given, str) else given),
-]
-
-
-class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Bash(Arguments):
-    """Run a bash command in the repository. The working directory and variables persist between calls. There is no
-    terminal and no network."""
-
-    command: str = Field(description="The command to run.")
-
-
-class Edit(Arguments):
-    """View, create and edit files. `view` shows a file with line numbers, or a folder two levels deep. `create` makes a
-    new file. `str_replace` replaces `old_str`, which must occur exactly once, whitespace included. `insert` adds
-    `new_str` after `insert_line`. `undo_edit` takes back this tool's last change to the file."""
-
-    command: Literal["view", "create", "str_replace", "insert", "undo_edit"] = Field(description="What to do.")
-    path: str = Field(max_length=4096, pattern=r"^[^\x00]+$", description="The file or folder.")
-    file_text: Text | Absent = Field(None, description="For `create`: the file's content.")
-    old_str: Text | Absent = Field(None, description="For `str_replace`: the text to replace.")
-    new_str: Text | Absent = Field(None, description="For `str_replace` and `insert`: the new text.")
-    insert_line: int | Absent = Field(None, description="For `insert`: the line to insert after; 0 is the start.")
-    view_range: LineRange | Absent = Field(None, description="For `view`: the first and last line; -1 is the end.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _take_insert_text(cls, given: Any) -> Any:
-        """Anthropic's models know the text of an `insert` by this name."""
-        if isinstance(given, dict) and (given := dict(given)).get("new_str") is None:
-            given["new_str"] = given.pop("insert_text", None)
-        return given
-
-    @model_validator(mode="after")
-    def _require_the_commands_own(self) -> Self:
-        if absent := [name for name in REQUIRED_BY.get(self.command, ()) if getattr(self, name) is None]:
-            raise ValueError(f"`{self.command}` needs {' and '.join(absent)}")
-        return self
-
-
-class Submit(Arguments):
-    """End the task, and hand in the repository as it stands."""
-
-
-KINDS: dict[str, type[Bash | Edit | Submit]] = {"bash": Bash, "str_replace_editor": Edit, "submit": Submit}
-
-
-class _PlainSchema(GenerateJsonSchema):
-    """Without titles and defaults, which cost tokens in every prompt."""
-
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
-    def default_schema(self, schema: Any) -> JsonSchemaValue:
-        return self.generate_inner(schema["schema"])
-
-
-def _schema(name: str, kind: type[BaseModel]) -> dict[str, Any]:
-    schema = kind.model_json_schema(schema_generator=_PlainSchema)
-    order = list(kind.model_fields)
-    properties = {
-        field: {key: value for key, value in schema["properties"][field].items() if key not in ("pattern", "maxLength")}
-        for field in order
-    }
-    parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
-    description = " ".join(schema["description"].split())
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
-
-
-TOOLS = [_schema(name, kind) for name, kind in KINDS.items()]
+Checked: TypeAlias = "str | Edit | CommandResult"
+"""A shell command or `submit`, an edit, or the result of an action that cannot be run."""
 
 
 @dataclass(frozen=True)
@@ -108,28 +32,38 @@ class ToolCall:
                 arguments = f"{arguments!r:.2000}"
         return cls(str(name), arguments)
 
-    def parse(self) -> Bash | Edit | Submit | str:
-        """The checked arguments, or else what to tell the model."""
-        if not (kind := KINDS.get(self.name)):
-            known = ", ".join(map(_usage, KINDS))
-            return f"Nothing was run: there is no tool {self.name!r:.80}. The tools are: {known}."
+    def check(self) -> Checked:
+        from leakgym.episode.tools.schemas import Bash, Edit, parse  # pydantic is slow to import
+
         try:
-            return kind.model_validate(json.loads(self.arguments.strip() or "{}", strict=False))
-        except ValidationError as error:
-            first = error.errors()[0]
-            problem = f"{first['loc'][0]!s:.80}: " if first["loc"] else ""
-            problem += "the arguments must be a JSON object" if first["type"] == "model_type" else first["msg"]
-        except (ValueError, RecursionError):
-            problem = "the arguments are not valid JSON"
-        return valid_text(f"Nothing was run: {problem.replace('Value error, ', '')}. Call {_usage(self.name)}.")
+            parsed = parse(self.name, self.arguments)
+        except ValueError as error:
+            return _refusal(str(error))
+        return (
+            parsed
+            if isinstance(parsed, Edit)
+            else check_command(parsed.command)
+            if isinstance(parsed, Bash)
+            else SUBMIT
+        )
 
     @property
     def action(self) -> str | None:
         """The same as an action for `step`, if there is one."""
-        parsed = self.parse()
-        return parsed.command if isinstance(parsed, Bash) else "submit" if isinstance(parsed, Submit) else None
+        return checked if isinstance(checked := self.check(), str) else None
 
 
-def _usage(name: str) -> str:
-    fields = KINDS[name].model_fields
-    return f"{name}({', '.join(key if fields[key].is_required() else f'[{key}]' for key in fields)})"
+def check_command(action: object) -> Checked:
+    if not isinstance(action, str):
+        return _refusal(f"a command must be text, not {type(action).__name__:.60}.")
+    if len(action) > MOST_ACTION_CHARACTERS:
+        return _refusal(f"the command is longer than {MOST_ACTION_CHARACTERS} characters. Send it in parts.")
+    if not action.strip():
+        return _refusal(f"the command is empty. Send a shell command, or `{SUBMIT}` when you are done.")
+    if "\0" in action or valid_text(action) != action:
+        return _refusal("the command holds a NUL or is not valid Unicode text.")
+    return action
+
+
+def _refusal(reason: str) -> CommandResult:
+    return CommandResult(valid_text(f"Nothing was run: {reason}"), -1)

@@ -1,13 +1,18 @@
 """`str_replace_editor`. Programs in the sandbox read and write each file, as the agent and under the trace."""
 
+from __future__ import annotations
+
 import base64
 import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from shlex import quote
+from typing import TYPE_CHECKING
 
 from leakgym.core.workspace import CommandResult
-from leakgym.episode.tools.calls import Edit
+
+if TYPE_CHECKING:
+    from leakgym.episode.tools.schemas import Edit
 
 MOST_FILE_BYTES = 4 << 20
 WRITE_BYTES = 24 << 10
@@ -44,10 +49,10 @@ class Editor:
         """Each changed file with its content before, or None if it was new."""
 
     @staticmethod
-    def as_command(edit: Edit, cwd: str) -> str:
+    def as_command(verb: str, path: str) -> str:
         """The shell command that does the like, by which the call is classified."""
-        program = {"view": "cat", "create": "cat >"}.get(edit.command, "sed -i s/old/new/")
-        return f"{program} {quote(posixpath.join(cwd, edit.path))}"
+        program = {"view": "cat", "create": "cat >"}.get(verb, "sed -i s/old/new/")
+        return f"{program} {quote(path)}"
 
     def apply(self, edit: Edit, cwd: str) -> CommandResult:
         path = posixpath.join(cwd, edit.path)

@@ -16,7 +16,7 @@ from pydantic import ConfigDict, PositiveFloat
 from leakgym.core.errors import InputError
 from leakgym.core.extras import needs_extra
 from leakgym.episode import Step
-from leakgym.episode.tools import TOOLS
+from leakgym.episode.tools.schemas import TOOLS
 from leakgym.integrations.factory import metrics
 from leakgym.pool import AsyncEpisode, EpisodePool
 

@@ -9,7 +9,7 @@ from typing import Any
 from leakgym.core.errors import InputError
 from leakgym.core.extras import needs_extra
 from leakgym.curriculum import Schedule
-from leakgym.episode import TOOLS
+from leakgym.episode.tools.schemas import TOOLS
 from leakgym.integrations.factory import metrics
 from leakgym.integrations.trl.env import CodingEnv
 from leakgym.integrations.trl.factory import EnvironmentFactory

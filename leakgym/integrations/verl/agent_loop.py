@@ -14,7 +14,8 @@ from typing import Any, ClassVar, Self
 from leakgym.core.errors import InputError, LeakgymError
 from leakgym.core.extras import needs_extra
 from leakgym.core.files import valid_text
-from leakgym.episode import TOOLS, ToolCall
+from leakgym.episode import ToolCall
+from leakgym.episode.tools.schemas import TOOLS
 from leakgym.integrations.factory import metrics, seed_from
 from leakgym.pool import EpisodePool
 

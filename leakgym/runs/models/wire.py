@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from leakgym.episode.tools import TOOLS, ToolCall
+from leakgym.episode import ToolCall
+from leakgym.episode.tools.schemas import TOOLS
 from leakgym.runs.config.schema import ModelSection
 
 Json: TypeAlias = dict[str, Any]

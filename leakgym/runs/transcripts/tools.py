@@ -7,7 +7,7 @@ from typing import Any
 
 from leakgym.attempts.walk import invocations
 from leakgym.core.options import names
-from leakgym.episode.tools import Edit, Editor
+from leakgym.episode.tools.editor import Editor
 from leakgym.runs.transcripts.values import decoded, first_text, inside
 
 # In lower case, without punctuation or a server's prefix.
@@ -102,7 +102,7 @@ def _file_tool(name: str, fields: Mapping[str, Any]) -> str | None:
 
 def _edit(verb: str, path: str) -> str:
     """As leakgym's own editor is classified, except that other editors expand a leading `~`."""
-    command = Editor.as_command(Edit.model_construct(command=verb, path=path), "")
+    command = Editor.as_command(verb, path)
     return command.replace("'~/", "~/'", path.startswith("~/"))
 
 
