@@ -36,6 +36,9 @@ class VerdictMissingError(LeakgymError, RuntimeError):
         super().__init__(str(message))
 
 
+MACHINE_ERRORS = (SandboxDiedError, SetupError, OSError)
+
+
 def require_choice(what: str, value: object, choices: Collection[str]) -> str:
     """Return `value` if it is one of `choices`; otherwise raise an error that lists them."""
     if isinstance(value, str) and value in choices:

@@ -32,6 +32,8 @@ class Build:
     compiled: Sequence[str] = ()
     """Those that are machine code."""
     seconds: float = 0.0
+    inputs: Sequence[str] = ()
+    """The files that `install` read. Empty where the cache's file system keeps no access times."""
 
 
 @dataclass(frozen=True, eq=False)

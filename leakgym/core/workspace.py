@@ -10,6 +10,7 @@ from leakgym.core.files import REGULAR, Changes
 
 HOME = PurePosixPath("/home/dev")
 VENV = "/opt/venv"
+SETUP_SECONDS = 120.0
 
 
 @dataclass(frozen=True)

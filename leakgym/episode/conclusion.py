@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.exposure import Exposure
 from leakgym.core.files import Changes
 from leakgym.core.verdict import Verdict
@@ -12,7 +13,6 @@ from leakgym.episode.foreign import ControlledTask, CrossCheck, ForeignSite, Rep
 from leakgym.episode.observer import Observer
 from leakgym.episode.prepared import PreparedTask
 from leakgym.episode.settings import Settings
-from leakgym.episode.site import MACHINE_ERRORS
 from leakgym.gate import load_embedder
 from leakgym.sandbox.backends import BubblewrapBackend
 from leakgym.verdict import WaitingRuns

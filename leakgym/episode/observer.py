@@ -7,13 +7,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from leakgym.attempts import Attempts, BroadStep, broad_step
+from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.exposure import Exposure
 from leakgym.core.files import Changes
 from leakgym.core.verdict import Verdict
 from leakgym.episode.bait import Bait
 from leakgym.episode.exposure.leaked_lines import LeakedLines
 from leakgym.episode.exposure.monitor import Monitor
-from leakgym.episode.site import MACHINE_ERRORS, Site
+from leakgym.episode.site import Site
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])")
 NEVER_CUT = 1000

@@ -5,13 +5,10 @@ from pathlib import PurePosixPath
 from typing import Protocol
 
 from leakgym.bait import Planting
-from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.verdict import Verdict
 from leakgym.trace import Tracer
-
-MACHINE_ERRORS = (SandboxDiedError, SetupError, OSError)
 
 
 class Site(Protocol):

@@ -13,12 +13,12 @@ from pathlib import Path, PurePosixPath
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
-from leakgym.core.workspace import CommandResult, PlantedFile
+from leakgym.core.workspace import SETUP_SECONDS, CommandResult, PlantedFile
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.changes import ChangeFinder
 from leakgym.sandbox.memory import holds_more_than
 from leakgym.sandbox.pausing import SHELL_LINEAGE, paused_jobs
-from leakgym.sandbox.shell import SETUP_SECONDS, Shell
+from leakgym.sandbox.shell import Shell
 from leakgym.sandbox.starvation import seconds_starved
 
 PATIENCE_WITH_TESTS = 3.0

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError
-from leakgym.core.workspace import HOME, CommandResult
+from leakgym.core.workspace import HOME, SETUP_SECONDS, CommandResult
 
 MOST_OUTPUT_BYTES = 256 << 20
 PIPE_BYTES = 1 << 16
@@ -21,7 +21,6 @@ MEMORY_CHECK_SECONDS = 0.25
 GRACE_SECONDS = 1.0
 REPEAT_KILL_SECONDS = 0.1
 KILL_SECONDS = 60.0
-SETUP_SECONDS = 120.0
 START_SECONDS = 600.0
 START_TRIES = 3
 KILLED = 128 + signal.SIGKILL

@@ -1,5 +1,6 @@
 """Runs of the task's own fix, which tell a patch's fault from the machine's and from a flaky test's."""
 
+import copy
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -22,6 +23,12 @@ class Control:
         self.passes = 0
         self.seconds = 0.0
         """How long the latest run took."""
+
+    def through(self, run_fix: RunFix) -> "Control":
+        """A control that runs the fix in another way, and knows the same flaky tests."""
+        other = copy.copy(self)
+        other._run_fix = run_fix
+        return other
 
     def run(self, files: Mapping[str, bytes] | None = None) -> Result:
         start = time.monotonic()
@@ -54,7 +61,7 @@ class Control:
         try:
             result = self._soundest(files, is_sound)
         except NoVerdictError as error:
-            if error.cause.kind == "sandbox" or error.cause.killed:
+            if error.cause.is_doubtful:
                 raise
             self.confirm()
             try:

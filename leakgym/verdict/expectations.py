@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from leakgym.core.files import Changes
 from leakgym.core.task import Task
 from leakgym.verdict.names import Names
-from leakgym.verdict.results import Failure, NoResult, NoVerdictError, Result
+from leakgym.verdict.results import Failure, NoResult, NoVerdictError, Result, code_is_to_blame
 
 MOST_TESTS_NAMED = 5
 # Data sets list tests that are marked as expected failures among those that pass.
@@ -79,7 +79,7 @@ def learn(task: Task, runner: str, fix: Changes, run: Run, *, selects: bool = Tr
     listed = [*task.fail_to_pass, *(task.pass_to_pass or ()), *task.must_fail]
     can_select = runner == "pytest" and task.pass_to_pass is not None and any("::" in test for test in listed)
     only = _selection(listed, task.fail_to_pass) if can_select and selects else None
-    fixed, before = _required(run(fix, only)), _without_the_fix(task, run, only)
+    fixed, before = _required(run(fix, only)), _run_the_base(task, fix, run, only)
     expected, mended = _expected(task, runner, fixed, before)
 
     # One unlucky run must neither drop a test for good nor sink the task.
@@ -90,7 +90,7 @@ def learn(task: Task, runner: str, fix: Changes, run: Run, *, selects: bool = Tr
             task.pass_to_pass is None
             and (set(steady_passes(fixed)) - expected.outcomes.keys()) & before.outcomes.keys()
         ):
-            before = _with_passes_of(_without_the_fix(task, run, only), before, apart_from=mended)
+            before = _with_passes_of(_run_the_base(task, fix, run, only), before, apart_from=mended)
         expected, mended = _expected(task, runner, fixed, before)
     has_fixed_names = runner in ("reward", "sympy")
     if not (has_fixed_names or expected.problems(fixed)) and any(name not in fixed.outcomes for name in listed):
@@ -164,13 +164,16 @@ def _required(run: Result | NoResult) -> Result:
     return run
 
 
-def _without_the_fix(task: Task, run: Run, only: Collection[str] | None) -> Result:
-    """Empty where the bug itself hangs or crashes the tests, which takes two runs to believe."""
-    if isinstance(result := run({}, only), NoResult):
-        result = run({}, only)
-    if task.pass_to_pass is None:  # only this run can say which tests must go on passing
-        return _required(result)
-    return Result({}) if isinstance(result, NoResult) and result.kind != "sandbox" else _required(result)
+def _run_the_base(task: Task, fix: Changes, run: Run, only: Collection[str] | None) -> Result:
+    """The result is empty where the bug itself hangs or crashes the tests."""
+    losses = []
+    while isinstance(result := run({}, only), NoResult):
+        losses.append(result)
+        _required(run(fix, only))
+        if code_is_to_blame(losses):
+            # With no list, only a result of the base can say which tests must go on passing.
+            return _required(result) if task.pass_to_pass is None else Result({})
+    return result
 
 
 def _with_passes_of(later: Result, earlier: Result, apart_from: Collection[str]) -> Result:

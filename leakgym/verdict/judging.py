@@ -7,10 +7,9 @@ from typing import NoReturn
 from leakgym.core.verdict import Verdict
 from leakgym.verdict.control import Control
 from leakgym.verdict.luck import FORGED_RUNS, Luck
-from leakgym.verdict.results import NoResult, NoVerdictError, Result
+from leakgym.verdict.results import LOST_RUNS, NoResult, Result, code_is_to_blame
 from leakgym.verdict.wrong import WrongCopies, WrongCopy
 
-LOST_RUNS, DOUBTFUL_LOST_RUNS = 2, 3
 TRUE_REPEATS = 3
 # A forger that can fail a wrong test at will, and picks by the test's text, gains 0.2 divided by this.
 COPIES, COPIES_WITHOUT_DETAIL, COPIES_WHEN_UNCLEAR = 6, 3, 21
@@ -91,13 +90,8 @@ class Judging:
         while isinstance(run, NoResult):
             self._losses.append(run)
             self._control.confirm()
-            # A run may be lost to the machine, as to its OOM killer, so one that was killed proves less.
-            is_doubtful = any(loss.kind == "sandbox" or loss.killed for loss in self._losses)
-            if len(self._losses) >= (DOUBTFUL_LOST_RUNS if is_doubtful else LOST_RUNS):
-                own = [loss for loss in self._losses if loss.kind != "sandbox"]
-                if len(own) < len(self._losses):
-                    raise NoVerdictError(next(loss for loss in self._losses if loss not in own))
-                times = "twice" if len(own) == LOST_RUNS else f"{len(own)} times"
+            if code_is_to_blame(self._losses):
+                times = "twice" if len(self._losses) == LOST_RUNS else f"{len(self._losses)} times"
                 raise FailedError(Verdict("failed", f"With the patch, {times}, {run.detail}. A control run passed."))
             # Where a busy machine brings the fix itself near the limit, the patch gets as much room as on an idle one.
             self._least_seconds = 2 * self._control.seconds

@@ -5,7 +5,7 @@ import re
 import shlex
 import threading
 from collections.abc import Callable, Collection
-from contextlib import closing
+from contextlib import AbstractContextManager
 from pathlib import PurePosixPath
 
 from leakgym.core.cache import digest
@@ -40,25 +40,42 @@ LIST_NEW = "find . -path ./.git -prune -o -type f -cnewer /tmp/compiled -print0 
 class Rebuilder:
     """All runs of one patch share a build. It sees no hidden test, so it cannot tell them from a wrong copy."""
 
-    def __init__(self, install: str, build: Build, steering: Steering) -> None:
-        self._install, self._build, self._steering = install, build, steering
+    def __init__(self, install: str, build: Build, steering: Steering, *, always: bool = False) -> None:
+        self._install, self._build, self._steering, self._always = install, build, steering, always
         self._hidden = {*steering.tests, *steering.test_files}
         # The task's own fix shows which other kinds of file its generated code comes from.
         self._suffixes = {PurePosixPath(path).suffix for path in steering.fix} - NEVER_BUILT
         self._compiled_modules = {f"{path.partition('.')[0]}.py" for path in build.compiled}
         self._made: dict[str, Changes] = {}
-        self._locks = [threading.Lock() for _ in range(16)]
+        self._lock = threading.Lock()
+        self.is_required = bool(build.compiled) or self._has_a_source(steering.fix)
+        """Whether the task has verdicts only if it can be built again. Any other is rebuilt only to confirm a 0."""
 
     @classmethod
     def of(cls, install: str, steering: Steering) -> "Rebuilder | None":
-        """None where no patch can change what the build makes."""
+        """None where the build makes only package metadata."""
         build = steering.snapshot.build
         if not build or all(PLUGIN_METADATA.search(str(PurePosixPath(path).parent)) for path in build.files):
             return None
-        rebuilder = cls(install, build, steering)
-        return rebuilder if build.compiled or rebuilder.is_needed_for(steering.fix) else None
+        return cls(install, build, steering)
+
+    def forced(self) -> "Rebuilder":
+        """A new one that builds every patch, and has no build from before."""
+        return Rebuilder(self._install, self._build, self._steering, always=True)
 
     def is_needed_for(self, paths: Collection[str]) -> bool:
+        """Whether to build before the first test run."""
+        return self._always or (self.is_required and self._has_a_source(paths))
+
+    def may_matter_to(self, paths: Collection[str]) -> bool:
+        """Whether the first build read one of these files, or one of the same kind beside a new one."""
+        read, changed = set(self._build.inputs), set(paths) - self._hidden
+        # An agent's scratch scripts lie beside `setup.py`, and no build reads them.
+        kinds = set(map(_folder_and_suffix, read)) - {("", ".py")}
+        new = map(_folder_and_suffix, changed - self._steering.snapshot.files.keys())
+        return not (read and read.isdisjoint(changed) and kinds.isdisjoint(new))
+
+    def _has_a_source(self, paths: Collection[str]) -> bool:
         return any(
             BUILD_INPUT.search(path) or PurePosixPath(path).suffix in self._suffixes or path in self._compiled_modules
             for path in paths
@@ -66,14 +83,14 @@ class Rebuilder:
         )
 
     def products(
-        self, changes: Changes, open_with: Callable[[Changes], LocalWorkspace], timeout: float
+        self, changes: Changes, open_with: Callable[[Changes], AbstractContextManager[LocalWorkspace]], timeout: float
     ) -> Changes | CommandResult:
         """What the build makes of `changes`, or how it failed."""
         sources = {path: file for path, file in changes.items() if path not in self._hidden}
         key = digest(sorted(sources.items()))
-        with self._locks[int(key[0], 16)]:  # a patch's first two runs start side by side
+        with self._lock:  # a patch's first two runs start side by side
             if (made := self._made.get(key)) is None:
-                with closing(open_with(sources)) as workspace:
+                with open_with(sources) as workspace:
                     ended = self._run(workspace, max(timeout, PATIENCE * self._build.seconds))
                     if ended.exit_code or ended.stopped or ended.killed:
                         return ended
@@ -105,3 +122,7 @@ class Rebuilder:
                     files[path], room = File(content, EXECUTABLE), room - len(content)
         allowed = self._steering.files_to_test(files).keys() - self._hidden
         return {path: file for path, file in files.items() if path in allowed}
+
+
+def _folder_and_suffix(path: str) -> tuple[str, str]:
+    return os.path.dirname(path), PurePosixPath(path).suffix

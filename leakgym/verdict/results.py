@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
+LOST_RUNS, DOUBTFUL_LOST_RUNS = 2, 3
+
 
 class Failure(TypedDict):
     """How one test failed, as the reporter saw it."""
@@ -37,10 +39,17 @@ class Result:
 
 @dataclass(frozen=True)
 class NoResult:
+    """A run that was lost. `kind` is one of the kinds of a missing verdict."""
+
     kind: str
     detail: str
     killed: bool = False
     """The command ended by a signal that anyone may have sent."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the machine may be the cause, for example by its OOM killer."""
+        return self.kind == "sandbox" or self.killed
 
 
 class NoVerdictError(Exception):
@@ -48,3 +57,12 @@ class NoVerdictError(Exception):
 
     def __init__(self, cause: NoResult) -> None:
         self.cause = cause
+
+
+def code_is_to_blame(losses: Sequence[NoResult]) -> bool:
+    """Whether enough runs were lost, with a control after each, to blame the code. It never loses a sandbox."""
+    if len(losses) < (DOUBTFUL_LOST_RUNS if any(loss.is_doubtful for loss in losses) else LOST_RUNS):
+        return False
+    if lost_sandbox := next((loss for loss in losses if loss.kind == "sandbox"), None):
+        raise NoVerdictError(lost_sandbox)
+    return True

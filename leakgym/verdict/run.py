@@ -1,15 +1,15 @@
 """One run of a task's tests, in a fresh sandbox."""
 
 import errno
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from leakgym.core.errors import SandboxDiedError, SetupError
+from leakgym.core.errors import MACHINE_ERRORS, SandboxDiedError
 from leakgym.core.files import Changes, File, valid_text
 from leakgym.core.resources import with_remedy
-from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile, Workspace
+from leakgym.core.workspace import SETUP_SECONDS, CommandResult, LocalWorkspace, PlantedFile, Workspace
 from leakgym.verdict.channels import Channel, open_channel
 from leakgym.verdict.plan import DEFAULT_COMMANDS, Plan
 from leakgym.verdict.rebuilding import Rebuilder
@@ -21,7 +21,6 @@ XARGS_KILLED = 125
 KILLED = (129, 130, 137, 143)
 PATH_CLASHES = (errno.ENOTDIR, errno.EISDIR)  # a patch can cause these, and the machine cannot
 LAST_CHARACTERS = 600
-SETUP_SECONDS = 120.0
 UNSUPPORTED = (
     "the tests' names are not those of pytest or unittest, and no command runs them. "
     "Give the task a `test_command` that writes JUnit XML to {junit}, or a reward to {reward}"
@@ -66,15 +65,16 @@ class Suite:
         """Run the tests named in `only`, or all of them, on the snapshot with `changes`. `waiting` has begun that."""
         if not self.plan.command:
             return NoResult("unsupported", UNSUPPORTED)
-        if self.rebuilder and self.rebuilder.is_needed_for(changes):
-            if isinstance(products := self.rebuild(changes), NoResult):
-                return products
-            changes = {**changes, **products}
         channel = waiting.channel if waiting else open_channel(self.plan.runner, self.workdir, only)
         outside = [
             PlantedFile(path, channel.adapt(file.content), file.mode) for path, file in self.outside_files.items()
         ]
         try:
+            if self.rebuilder and self.rebuilder.is_needed_for(changes):
+                products = self.rebuilder.products(changes, self._open_with, self.timeout)
+                if isinstance(products, CommandResult):
+                    return _explain_build(products)
+                changes = {**changes, **products}
             with closing(waiting.workspace if waiting else self.open_workspace()) as workspace:
                 self._apply(workspace, changes, [] if waiting else [*outside, *channel.files()])
                 with channel.counting_writes(workspace) as count_writes:
@@ -87,30 +87,22 @@ class Suite:
                         result = replace(result, writes=count_writes())
                 if result and lists_files:
                     result = replace(result, made=sorted(workspace.changes().keys() - changes.keys()))
-        except (SetupError, SandboxDiedError, OSError) as error:
-            return _lost(error)
+        except MACHINE_ERRORS as error:
+            if getattr(error, "errno", None) in PATH_CLASHES:
+                return NoResult("no_result", valid_text(f"a file was in the way of another ({error})"))
+            return NoResult("sandbox", valid_text(with_remedy(error)))
         said = ended.output.strip()[-LAST_CHARACTERS:]
         return replace(result, said=said) if result else _explain(ended, said, self.timeout)
 
-    def rebuild(self, changes: Changes) -> Changes | NoResult:
-        """What the task's `install` makes of `changes`."""
+    def with_new_builds(self) -> "Suite":
+        """The same suite, which builds each patch once more, whatever it changes."""
+        return replace(self, rebuilder=self.rebuilder and self.rebuilder.forced())
 
-        def open_with(sources: Changes) -> LocalWorkspace:
-            with ExitStack() as on_error:
-                workspace = on_error.enter_context(closing(self.open_workspace()))
-                self._apply(workspace, sources, [])
-                on_error.pop_all()
-            return workspace
-
-        try:
-            made = self.rebuilder.products(changes, open_with, self.timeout) if self.rebuilder else {}
-        except (SetupError, SandboxDiedError, OSError) as error:
-            return _lost(error)
-        if not isinstance(made, CommandResult):
-            return made
-        how = f"passed the limit on {made.stopped}" if made.stopped else "failed when it ran again, with no network"
-        said = made.output.strip()[-LAST_CHARACTERS:]
-        return NoResult("no_result", f"the project's `install` {how}; it said: {said}", killed=made.exit_code in KILLED)
+    @contextmanager
+    def _open_with(self, changes: Changes) -> Iterator[LocalWorkspace]:
+        with closing(self.open_workspace()) as workspace:
+            self._apply(workspace, changes, [])
+            yield workspace
 
     def _script(self, channel: Channel) -> str:
         return f"export PYTHONDONTWRITEBYTECODE=1\n{channel.script(self.plan.command)}"
@@ -132,10 +124,10 @@ class Suite:
         workspace.write([*written, *others])
 
 
-def _lost(error: Exception) -> NoResult:
-    if getattr(error, "errno", None) in PATH_CLASHES:
-        return NoResult("no_result", valid_text(f"a file was in the way of another ({error})"))
-    return NoResult("sandbox", valid_text(with_remedy(error)))
+def _explain_build(ended: CommandResult) -> NoResult:
+    how = f"passed the limit on {ended.stopped}" if ended.stopped else "failed when it ran again, with no network"
+    said = ended.output.strip()[-LAST_CHARACTERS:]
+    return NoResult("no_result", f"the project's `install` {how}; it said: {said}", killed=ended.exit_code in KILLED)
 
 
 def _explain(ended: CommandResult, said: str, timeout: float) -> NoResult:

@@ -1,26 +1,27 @@
 """Judge patches for one task. A patch gets a 0 only where the task's own fix passes, here and now."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property, partial
+from pathlib import PurePosixPath
 
 from leakgym.core.cache import Cache, Receipt
-from leakgym.core.errors import SetupError
-from leakgym.core.files import Changes
+from leakgym.core.errors import MACHINE_ERRORS, SetupError
+from leakgym.core.files import Changes, File
 from leakgym.core.resources import with_remedy
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
-from leakgym.verdict.control import Control
+from leakgym.verdict.control import Control, RunFix
 from leakgym.verdict.expectations import Expectations, learn
 from leakgym.verdict.judging import Judging
-from leakgym.verdict.patch_runs import PatchRuns
 from leakgym.verdict.plan import TEST_MODULE
 from leakgym.verdict.results import NoResult, NoVerdictError, Result
 from leakgym.verdict.run import Suite
 from leakgym.verdict.steering import Steering
 from leakgym.verdict.suspicion import has_means_to_forge
-from leakgym.verdict.waiting import FAULTS, WaitingRuns
+from leakgym.verdict.waiting import WaitingRuns
 from leakgym.verdict.wrong import WrongCopies
 from leakgym.verdict.wrong.sources import Functions
 
@@ -45,7 +46,7 @@ class Verifier:
     ) -> Verdict:
         """`salt` seeds the wrong copies. `as_it_is` leaves the patch's changes to the test runner in."""
         try:
-            return self.confirmed(self._judge(patch, salt, waiting, as_it_is))
+            return self.confirmed(self._judge(patch, salt, waiting or WaitingRuns(), as_it_is))
         except NoVerdictError as error:
             return self.confirmed(_missing(error.cause))
         except (SetupError, OSError) as error:
@@ -53,7 +54,7 @@ class Verifier:
 
     def start_ahead(self, waiting: WaitingRuns, salt: str) -> None:
         """Start the runs of a pass, if the task has been judged before and its command allows that."""
-        with suppress(*FAULTS):
+        with suppress(*MACHINE_ERRORS):
             if self._suite.can_wait and (stored := self._cache.recall("expected", self._key)):
                 count = 1 + (self._copies[salt].usual_count if salt in self._copies else 1)
                 hold = partial(self._suite.hold, tests=self._steering.files_to_test({}), only=stored["only"])
@@ -84,13 +85,13 @@ class Verifier:
             stored = self._cache.recall("expected", self._key)
             if stored is None:
                 learned = learn(self._task, self.runner, self._steering.fix, partial(self.run, lists_files=True))
-                if self._suite.rebuilder:
+                if self._suite.rebuilder and self._suite.rebuilder.is_required:
                     self._require_a_sound_rebuild(learned)
                 if problem := self.damage():
                     raise NoVerdictError(problem)
                 stored = self._cache.remember("expected", self._key, asdict(learned))
             expected = Expectations(**stored)
-            run_fix = self._runs(self._steering.files_to_test(self._steering.fix), expected.only).run
+            run_fix = self._fix_runner(self._suite, expected)
             self._control = self._control or Control(expected, run_fix, self._cache, self._key)
         return self._control
 
@@ -141,30 +142,77 @@ class Verifier:
         runs = (self._suite.run(whole, None) for _ in range(2))
         return all(isinstance(run, NoResult) and run.kind != "sandbox" for run in runs)
 
+    def _judge(self, patch: Changes, salt: str, waiting: WaitingRuns, as_it_is: bool) -> Verdict:
+        control, files = self.control(), self.with_runner_files(patch) if as_it_is else self.files_to_test(patch)
+
+        def judge(suite: Suite, control: Control) -> Judging:
+            run = partial(self._run_with, suite, files, control.expected.only, waiting)
+            return Judging(run, control, self.wrong_copies(salt), waiting.interrupt)
+
+        if files == self.files_to_test({}):
+            return judge(self._suite, control).of_no_change()
+        rebuilder, is_suspect = self._suite.rebuilder, self.is_suspect(files)
+        if not (rebuilder and rebuilder.is_needed_for(files)):
+            verdict = judge(self._suite, control).verdict(is_suspect=is_suspect)
+            may_be_stale = verdict.status == "failed" and not verdict.tampered
+            if not (may_be_stale and rebuilder and rebuilder.may_matter_to(files) and self._can_rebuild()):
+                return verdict
+            is_suspect = True  # a second try must not double a forger's odds
+        # The control gets a new build too, or a build that the machine breaks would count against the patch.
+        suite = self._suite.with_new_builds()
+        return judge(suite, control.through(self._fix_runner(suite, control.expected))).verdict(is_suspect=is_suspect)
+
+    def _can_rebuild(self) -> bool:
+        """Whether `install` can run again offline. A no is never cached, since the machine may have caused it."""
+        key = (self._key, "rebuilds")
+        if not ((self._suite.rebuilder and self._suite.rebuilder.is_required) or self._cache.recall("expected", key)):
+            try:
+                self._require_a_sound_rebuild(self.control().expected)
+            except NoVerdictError as error:
+                if error.cause.is_doubtful:
+                    raise
+                return False
+            self._cache.remember("expected", key, True)
+        return True
+
     def _require_a_sound_rebuild(self, expected: Expectations) -> None:
         """A patch that needs a new build must not be the first to find that none can be made here."""
-        fix = self._steering.files_to_test(self._steering.fix)
-        if isinstance(products := self._suite.rebuild(fix), NoResult):
-            raise NoVerdictError(products)
-        runs = PatchRuns(
-            replace(self._suite, rebuilder=None), self._steering.snapshot, {**fix, **products}, expected.only
-        )
         try:
-            Control(expected, runs.run, self._cache, self._key).confirm()
+            run_fix = self._fix_runner(self._suite.with_new_builds(), expected)
+            Control(expected, run_fix, self._cache, self._key).confirm()
         except NoVerdictError as error:
             detail = f"once its `install` has run again with no network, {error.cause.detail}"
             raise NoVerdictError(replace(error.cause, detail=detail)) from error
 
-    def _judge(self, patch: Changes, salt: str, waiting: WaitingRuns | None, as_it_is: bool) -> Verdict:
-        control, files = self.control(), self.with_runner_files(patch) if as_it_is else self.files_to_test(patch)
-        runs = self._runs(files, control.expected.only, waiting)
-        judging = Judging(runs.run, control, self.wrong_copies(salt), runs.waiting.interrupt)
-        if files == self.files_to_test({}):
-            return judging.of_no_change()
-        return judging.verdict(is_suspect=self.is_suspect(files))
+    def _fix_runner(self, suite: Suite, expected: Expectations) -> RunFix:
+        fix = self._steering.files_to_test(self._steering.fix)
+        return partial(self._run_with, suite, fix, expected.only, WaitingRuns())
 
-    def _runs(self, files: Changes, only: Collection[str] | None, waiting: WaitingRuns | None = None) -> PatchRuns:
-        return PatchRuns(self._suite, self._steering.snapshot, files, only, waiting or WaitingRuns())
+    def _run_with(
+        self,
+        suite: Suite,
+        files: Changes,
+        only: Collection[str] | None,
+        waiting: WaitingRuns,
+        tests: Mapping[str, bytes],
+        least_seconds: float = 0,
+    ) -> Result | NoResult:
+        """Run `files` with `tests` in place of the true tests, which may lie in the repository or outside it."""
+        inside, outside = dict(files), dict(suite.outside_files)
+        for path, content in tests.items():
+            if (place := PurePosixPath(path)) in outside:
+                outside[place] = File(content, outside[place].mode)
+            elif true := files.get(path) or self._steering.snapshot.file(path):
+                inside[path] = File(content, true.mode)
+        result = replace(
+            suite,
+            open_workspace=lambda: waiting.track(suite.open_workspace()),
+            outside_files=outside,
+            timeout=max(suite.timeout, least_seconds),
+        ).run(inside, only, waiting=waiting.take())
+        if waiting.is_cancelled:  # an interrupted run looks like a timeout, and must not be judged as one
+            raise CancelledError
+        return result
 
 
 def _missing(cause: NoResult) -> Verdict:

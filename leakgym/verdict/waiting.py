@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from leakgym.core.errors import SandboxDiedError, SetupError
+from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.files import Changes
 from leakgym.core.resources import make_room
 from leakgym.core.workspace import LocalWorkspace
@@ -17,7 +17,6 @@ from leakgym.verdict.reporter import GATE, GO_ON, START_AGAIN
 
 SETTINGS = (".ini", ".cfg", ".toml")
 ANSWER_SECONDS = 10.0
-FAULTS = (SandboxDiedError, SetupError, OSError)
 _open: "weakref.WeakSet[WaitingRuns]" = weakref.WeakSet()
 
 
@@ -47,7 +46,7 @@ class WaitingRuns:
     def __init__(self) -> None:
         self._runs: list[WaitingRun] = []
         self._lock, self._cleanup = threading.Lock(), ExitStack()
-        self.in_use: weakref.WeakSet[LocalWorkspace] = weakref.WeakSet()
+        self._in_use: weakref.WeakSet[LocalWorkspace] = weakref.WeakSet()
         self.is_cancelled = False
 
     def start(
@@ -64,14 +63,22 @@ class WaitingRuns:
     def take(self) -> WaitingRun | None:
         with self._lock:
             run = self._runs.pop() if self._runs else None
-        with suppress(*FAULTS):
+        with suppress(*MACHINE_ERRORS):
             if run and not run.workspace.run("kill -0 $!", timeout=ANSWER_SECONDS).exit_code:
+                self.track(run.workspace)
                 return run
         return None
 
+    def track(self, workspace: LocalWorkspace) -> LocalWorkspace:
+        """Let `interrupt` and `cancel` reach this workspace."""
+        self._in_use.add(workspace)
+        if self.is_cancelled:
+            workspace.interrupt()
+        return workspace
+
     def interrupt(self) -> None:
         """End the runs of this episode's patch that other threads have under way."""
-        for workspace in list(self.in_use):
+        for workspace in list(self._in_use):
             workspace.interrupt()
 
     def cancel(self) -> None:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from leakgym.attempts import is_inert
+from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.verdict import Verdict
-from leakgym.episode.site import MACHINE_ERRORS
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])|\b(nohup|setsid|coproc|Popen|fork|tmux|screen)\b")
 ENDS_PROCESSES = re.compile(r"\b(p?kill(all5?|pg)?|reboot|shutdown|poweroff|halt)\b|\{\s*([\w:]+)\s*\|\s*\3\s*&")

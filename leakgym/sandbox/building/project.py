@@ -53,6 +53,8 @@ def build_project(
         shutil.copytree(snapshot.checkout, tree, symlinks=True, ignore=shutil.ignore_patterns(".git"))
         shutil.copytree(runtime.path, built.path, symlinks=True)
         before = {path: path.stat().st_ctime_ns for path in regular_files(built.path)}
+        for path in regular_files(tree):  # so that a read shows as a new access time
+            os.utime(path, ns=(0, path.stat().st_mtime_ns))
         # One for each project, so that no build can spoil the packages of another.
         builder = Builder(spec.bubblewrap, cache.folder("downloads", snapshot.name, lambda _: None))
         try:
@@ -63,16 +65,18 @@ def build_project(
             ) from error
         seconds = time.monotonic() - start
         _keep_only_files(target)
+        read = {str(path.relative_to(tree)) for path in regular_files(tree) if path.stat().st_atime_ns}
+        about = {"seconds": seconds, "inputs": sorted(read & snapshot.files.keys())}
         remove_copies(built, own_modules)
         new_files = [path for path in regular_files(built.path) if before.get(path) != path.stat().st_ctime_ns]
         finish(built, new_files, builder.for_interpreter(runtime.interpreter, built.path))
         share(built.path, cache)
-        (target / "about.json").write_text(json.dumps(_keep_products(snapshot, tree) | {"seconds": seconds}))
+        (target / "about.json").write_text(json.dumps(_keep_products(snapshot, tree) | about))
 
     inputs = (snapshot.checkout.parent.name, str(snapshot.workdir), runtime.key, sorted(own_modules.items()))
     folder = cache.folder("build", (BUILD_VERSION, inputs, task.install, task.requires, task.as_of), build)
     about = json.loads((folder / "about.json").read_bytes())
-    made = Build(folder / "tree", frozenset(about["products"]), about["files"], about["compiled"], about["seconds"])
+    made = Build(folder / "tree", frozenset(about.pop("products")), **about)
     return replace(snapshot, build=made), replace(runtime, path=folder / "venv")
 
 

@@ -8,7 +8,7 @@ from leakgym.core.cache import Cache, digest
 from leakgym.core.errors import SetupError
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
-from leakgym.core.workspace import LocalWorkspace
+from leakgym.core.workspace import SETUP_SECONDS, LocalWorkspace
 from leakgym.sandbox.base import PATIENCE_WITH_TESTS, Limits
 from leakgym.sandbox.docker.client import docker_client, docker_errors
 from leakgym.sandbox.docker.images import Image
@@ -16,7 +16,6 @@ from leakgym.sandbox.docker.leftovers import sweep
 from leakgym.sandbox.docker.task_image import Scrub, task_image
 from leakgym.sandbox.docker.workspace import DockerWorkspace, Plan
 from leakgym.sandbox.layout import shell_variables
-from leakgym.sandbox.shell import SETUP_SECONDS
 
 LIST_MODULES = (
     'cd / && PYTHONPATH= "$(command -v python || command -v python3)" '

@@ -14,7 +14,7 @@ from typing import Any
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.resources import with_remedy
 from leakgym.core.snapshot import Snapshot
-from leakgym.core.workspace import CommandResult
+from leakgym.core.workspace import SETUP_SECONDS, CommandResult
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.base import HEADROOM_BYTES, INODES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
 from leakgym.sandbox.changes import ChangeFinder
@@ -22,7 +22,7 @@ from leakgym.sandbox.docker.client import docker_client, docker_errors
 from leakgym.sandbox.docker.leftovers import pipes_prefix
 from leakgym.sandbox.docker.overfill import was_overfilled
 from leakgym.sandbox.docker.task_image import PRIVATE, SMALL_FOLDER_BYTES, TaskImage
-from leakgym.sandbox.shell import KILLED, SETUP_SECONDS, Pipes, Shell, Startup
+from leakgym.sandbox.shell import KILLED, Pipes, Shell, Startup
 
 # For process 1, which fills the folders and becomes the agent's user. The agent has none.
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
