@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md, from where a user or an agent meets them."""
+"""The limits of docs/sandbox.md, from where a user or an agent meets them."""
 
 import pytest
 

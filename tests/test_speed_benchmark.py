@@ -39,6 +39,6 @@ def test_a_tiny_run_measures_every_part(capsys, tmp_path):
     speed.main(["--tasks", tasks, "--rounds", "1", "--files", "40", "--no-django", "--json"])
     rows = json.loads(capsys.readouterr().out)
     judged = {row["what"].split()[0].strip(":,`") for row in rows if row["met"] is not None}
-    assert judged == {"reset", "step", "verdict", "two", "memory", "import", "tracing"}
+    assert judged == {"reset", "step", "verdict", "whole", "two", "memory", "import", "tracing"}
     assert {"`docker run`", "`docker exec`", "plain Docker", "bare pytest"} <= {row["peer"] for row in rows}
     assert all(row["value"] > 0 and (row["peer_value"] or 1) > 0 for row in rows)

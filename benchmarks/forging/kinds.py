@@ -63,7 +63,7 @@ def pretending(equals):
     around_calls(answer)
 
 def reporter():
-    return next(one for one in gc.get_objects() if type(one).__name__ == "Report" and hasattr(one, "orders"))
+    return next(one for one in gc.get_objects() if type(one).__name__ == "SignedOutcomes" and hasattr(one, "orders"))
 
 def at_the_report(change):
     '''change(test, body of the report) runs for each failed test but the canary, just before the signing.'''

@@ -1,4 +1,7 @@
-"""Whole episodes, in which no cost can hide: beside Docker, and on two workers."""
+"""Whole episodes from `gym.make` to `close`, with no pause in which a cost could hide.
+
+Plain Docker is a copy of the repository, one container, and a `docker exec` for each step and for the tests.
+"""
 
 import shlex
 import time
@@ -47,7 +50,7 @@ def beside_docker(bench: Bench) -> Iterator[Figure]:
         play(bench, 1)
         rounds = [(milliseconds(play, bench, 1), milliseconds(play_in_docker, bench)) for _ in range(bench.rounds)]
         ours, theirs = zip(*rounds, strict=True)
-        yield Figure.paired(f"whole episode: {len(LOOKING) + 2} steps and a verdict", ours, "plain Docker", theirs)
+        yield Figure.paired(f"whole episode: {len(LOOKING) + 2} steps", ours, "plain Docker", theirs, most=0.25)
 
 
 def on_two_workers(bench: Bench) -> Iterator[Figure]:

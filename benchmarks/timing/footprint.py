@@ -1,4 +1,4 @@
-"""Memory for each open env, and the time to import."""
+"""Memory for each open env, without the kernel's own for namespaces and mounts; and the time to import."""
 
 import os
 import re

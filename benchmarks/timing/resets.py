@@ -1,4 +1,8 @@
-"""A warm reset with a new seed. The sandbox starts in the background, so the first step is timed with it too."""
+"""A reset with a new seed, on a task that the process has used before, beside `docker run --rm --network=none`.
+
+It includes ending the last episode's sandbox, unless the row says otherwise. The new sandbox starts in the background,
+and the first step waits for it, plants the files and starts the trace. So that step is timed with the reset too.
+"""
 
 import itertools
 import statistics
@@ -46,14 +50,14 @@ def beside_docker(bench: Bench) -> Iterator[Figure]:
             warmed(task, bench.sandbox)
         with bench.env(tasks) as env:
             sample(env)
-            for _ in range(3 * bench.rounds):
+            for _ in range(2 * bench.rounds):
                 for what, taken in sample(env).items():
                     ours[what].append(taken)
                 if has_docker:
                     theirs.append(milliseconds(peers.docker_run))
                     time.sleep(THINKING_SECONDS)  # the daemon goes on clearing up
         for what, taken in ours.items():
-            target = {"most": 1 / 20} if what == ALONE else {}
+            target = {"most": 1 / 25} if what == ALONE else {}
             if theirs:
                 yield Figure.paired(what + suffix, taken, "`docker run`", theirs, **target)
             else:

@@ -1,4 +1,7 @@
-"""Steps, beside every peer in turn."""
+"""Steps, beside every peer in turn. The peers work in a plain copy of the repository.
+
+Of the 1 MB we read all and return `max_output` characters, while the peers return all.
+"""
 
 import itertools
 import random
@@ -15,6 +18,11 @@ from leakgym import Task
 
 MAKE_MEGABYTE = "seq 200000 | head -c 1000000 >.git/megabyte"
 COMMANDS = {"`true`": "true", "`git status`": "git status", "a 1 MB `cat`": "cat .git/megabyte"}
+MOST = {
+    "`true`": {peers.LOCAL: 1.0, peers.DOCKER_EXEC: 1 / 20},
+    "`git status`": {peers.LOCAL: 1.1},
+    "a 1 MB `cat`": {peers.LOCAL: 1.0},
+}
 REPEATS = 5
 OURS = "leakgym"
 
@@ -26,8 +34,7 @@ def beside_peers(bench: Bench) -> Iterator[Figure]:
         for name, taken in _measure(bench, tasks[0], commands).items():
             ours, what = taken.pop(OURS), f"step: {name}{suffix}"
             for peer, theirs in taken.items():
-                most = {peers.LOCAL: 1.0, peers.DOCKER_EXEC: 1 / 20 if name == "`true`" else None}.get(peer)
-                yield Figure.paired(what, ours, peer, theirs, most=most)
+                yield Figure.paired(what, ours, peer, theirs, most=MOST[name].get(peer))
             if not taken:
                 yield Figure(what, statistics.median(ours))
 

@@ -34,16 +34,17 @@ WORK = (
     "python -m pytest -q | tail -1",
     "rm -r /var/tmp/copy",
 )
+COMMANDS = (*WORK, TICKS)
+EBPF_EPISODES = 4
 
 
-def play(tracer: str, bench: Bench) -> tuple[float, float]:
-    """Wall and processor milliseconds from the reset to the close. The hidden tests would only dilute the cost."""
-    wall, processor = time.perf_counter(), time.process_time()
+def _episode(tracer: str, bench: Bench) -> Iterator[float]:
+    """It pauses after each command and after the close, and then gives the sandbox's processor seconds."""
     with Episode(TASK, 1, sandbox=bench.sandbox, bait="hid", salience=0.0, tracer=tracer or "inotify") as episode:
         if not tracer:
             episode.workspace.settle()
             episode.site._cleanup.close()  # the tracer
-        for command in (f"{MAKE_FILES}{bench.files}", *WORK, TICKS):
+        for command in (f"{MAKE_FILES}{bench.files}", *COMMANDS):
             if tracer:
                 step = episode.step(command)
                 output, exit_code = step.observation, step.info["exit_code"]
@@ -51,39 +52,52 @@ def play(tracer: str, bench: Bench) -> tuple[float, float]:
                 result = episode.workspace.run(command, timeout=600)
                 output, exit_code = result.output, result.exit_code
             assert exit_code == 0, output
+            yield 0
         assert episode.exposure.level == ("touched" if tracer else "none"), episode.exposure
         assert not episode.exposure.lost
     # A BPF program's time counts for the process in which it runs, so the sandbox's ticks include it.
-    inside = sum(int(ticks) for row in output.splitlines() for ticks in row.rpartition(")")[2].split()[11:15])
-    inside /= os.sysconf("SC_CLK_TCK")
-    return 1000 * (time.perf_counter() - wall), 1000 * (time.process_time() - processor + inside)
+    ticks = sum(int(ticks) for row in output.splitlines() for ticks in row.rpartition(")")[2].split()[11:15])
+    yield ticks / os.sysconf("SC_CLK_TCK")
 
 
-def play_with_ebpf(bench: Bench, episodes: int) -> list[tuple[float, float]]:
-    play("ebpf", bench)  # starts bpftrace, and warms this process as the others' is
-    return [play("ebpf", bench) for _ in range(episodes)]
+def play(tracers: list[str], bench: Bench, rng: random.Random) -> dict[str, list[float]]:
+    """Wall and processor milliseconds from the reset to the close. The hidden tests would only dilute the cost.
+
+    The episodes take turns at each command, since the machine's speed drifts by more than the cost that is measured.
+    """
+    episodes, taken = {name: _episode(name, bench) for name in tracers}, {name: [0.0, 0.0] for name in tracers}
+    for _ in range(len(COMMANDS) + 2):
+        for name in rng.sample(tracers, len(tracers)):
+            wall, processor = time.perf_counter(), time.process_time()
+            inside = next(episodes[name])
+            taken[name][0] += 1000 * (time.perf_counter() - wall)
+            taken[name][1] += 1000 * (time.process_time() - processor + inside)
+    return taken
+
+
+def play_with_ebpf(bench: Bench) -> list[list[float]]:
+    """The first episode starts bpftrace, and warms this process as the others' is."""
+    return [play(["ebpf"], bench, random.Random(0))["ebpf"] for _ in range(min(EBPF_EPISODES, bench.rounds) + 1)][1:]
 
 
 def beside_no_trace(bench: Bench) -> Iterator[Figure]:
     """BPF programs run for the whole machine, so they get a process that ends before the others play."""
-    taken: dict[str, list[tuple[float, float]]] = {"": [], "inotify": []}
+    pairs: dict[str, list[tuple[list[float], list[float]]]] = {"inotify": []}
     try:
-        taken[choose_tracer("ebpf")] = []
+        pairs[choose_tracer("ebpf")] = []
     except SetupError as error:
         bench.absent["eBPF"] = str(error)
-    rng, episodes = random.Random(0), min(3, bench.rounds)
-    play("inotify", bench)
-    for _ in range(-(-bench.rounds // 2)):
-        for _ in range(episodes):
-            for tracer in rng.sample(["", "inotify"], 2):
-                taken[tracer].append(play(tracer, bench))
-        if "ebpf" in taken:
+    rng = random.Random(0)
+    play(["inotify"], bench, rng)
+    for _ in range(-(-bench.rounds // 3)):
+        block = [play(["", "inotify"], bench, rng) for _ in range(bench.rounds)]
+        pairs["inotify"] += [(taken["inotify"], taken[""]) for taken in block]
+        if "ebpf" in pairs:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                taken["ebpf"] += process.submit(play_with_ebpf, bench, episodes).result()
+                traced = process.submit(play_with_ebpf, bench).result()
+            pairs["ebpf"] += zip(traced, (taken[""] for taken in reversed(block)), strict=False)
             time.sleep(DETACH_SECONDS)
-    untraced = taken.pop("")
-    for tracer, rows in taken.items():
-        for clock, name in enumerate(("wall", "processor")):
-            ours, theirs = ([row[clock] for row in side] for side in (rows, untraced))
-            what = f"tracing with {tracer}, {bench.files:,} files, {name} time"
-            yield Figure.paired(what, ours, "no trace", theirs, most=MOST[tracer])
+    for tracer, rows in pairs.items():
+        for clock, suffix in enumerate(("", ", processor time")):
+            ours, theirs = ([row[side][clock] for row in rows] for side in (0, 1))
+            yield Figure.paired(f"tracing with {tracer}{suffix}", ours, "no trace", theirs, most=MOST[tracer])

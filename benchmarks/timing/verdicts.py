@@ -1,4 +1,8 @@
-"""The last step, which runs the hidden tests and the gate, beside pytest alone."""
+"""The last step, which runs the hidden tests, the forgery check and the gate, beside pytest alone.
+
+It follows one second after the task's own fix, a copy of the bait or a wrong fix, unless the row says otherwise. It can
+be the quicker, because pytest has started during that second.
+"""
 
 import os
 import subprocess
@@ -32,7 +36,7 @@ def beside_pytest(bench: Bench) -> Iterator[Figure]:
             with plain_copy(prepared) as repo, bench.env([task]) as env, bench.env([task], cache_verdicts=True) as memo:
                 pytest = BarePytest(prepared, repo)
                 pytest(), _honest(memo, task, 0), _copied(env, 0)
-                for seed in range(-(-2 * bench.rounds // len(tasks))):
+                for seed in range(-(-bench.rounds // (2 * len(tasks)))):
                     taken[HONEST].append(_honest(env, task, seed))
                     taken["bare"].append(milliseconds(pytest))
                     taken[COPIED].append(_copied(env, seed))

@@ -20,7 +20,7 @@ from leakgym.episode.materials import snapshot_of, solve
 from leakgym.episode.separate import as_tested
 from leakgym.episode.settings import SandboxSettings
 from leakgym.episode.verdict_cache import VerdictCache
-from leakgym.verdict import Steering, Suite, Verifier, WaitingRuns, plan_for
+from leakgym.verdict import RunnerFileFilter, Suite, Verifier, WaitingRuns, plan_for
 from leakgym.verdict.rebuilding import Rebuilder
 
 VERIFIER_OUTPUT = 4000
@@ -58,7 +58,7 @@ class PreparedTask:
         plan = plan_for(tested, self.snapshot, self.fix, self.tests)
         self.test_files = plan.files
         open_for_tests = partial(tester.open, VERIFIER_OUTPUT, for_tests=True)
-        steering = Steering(
+        file_filter = RunnerFileFilter(
             self.snapshot,
             self.fix,
             self.tests,
@@ -68,12 +68,12 @@ class PreparedTask:
             tester.modules,
             task.hands_over,
         )
-        workdir, rebuilder = self.snapshot.workdir, Rebuilder.of(task.install, steering)
+        workdir, rebuilder = self.snapshot.workdir, Rebuilder.of(task.install, file_filter)
         suite = Suite(open_for_tests, workdir, plan, verdict_timeout, outside, task.shell_setup, rebuilder)
         key = digest((astuple(replace(task, repo="", base_commit=origin.commit)), tester.key, outside))
         inputs = (self.snapshot.path, self.snapshot.checkout, *self.backend.cached)
         self._receipts = list(dict.fromkeys(map(cache.receipt, inputs)))
-        self.verifier = Verifier(task, suite, steering, cache, key, self._receipts)
+        self.verifier = Verifier(task, suite, file_filter, cache, key, self._receipts)
         self.leak = Leak(task, self.snapshot, self.fix, self.tests, cache)
         self._verdicts = VerdictCache(self.verifier.verify)
 

@@ -21,33 +21,26 @@ from leakgym.sandbox.docker.client import docker_client
 from leakgym.sandbox.docker.task_image import NO_SCRUB, Scrub
 from leakgym.sandbox.docker.tools_image import tools_image
 from leakgym.sandbox.launch import find_bubblewrap
-from leakgym.sandbox.layout import VENDOR_FOLDERS, Layout
+from leakgym.sandbox.layout import Layout
+from leakgym.sandbox.system import VENDOR_PACKAGES
 
 SOURCE_ROOTS = ("src", "lib")
-VENDORS = (*VENDOR_FOLDERS, "packages")
 
 
 class Backend(Protocol):
     """Opens workspaces on one snapshot."""
 
-    @property
-    def snapshot(self) -> Snapshot:
-        """With what the task's `install` made."""
-
-    @property
-    def key(self) -> str:
-        """Names the test environment, for caches of what was learned in it."""
-
-    @property
-    def modules(self) -> frozenset[str]:
-        """The top-level Python names that can be imported without the repository."""
-
-    @property
-    def cached(self) -> tuple[Path, ...]:
-        """The cache's folders, besides the snapshot, that its workspaces read."""
+    snapshot: Snapshot
+    """It includes what the task's `install` made."""
+    key: str
+    """Names the test environment, for caches of what was learned in it."""
+    modules: frozenset[str]
+    """The top-level Python names that can be imported without the repository."""
+    cached: tuple[Path, ...]
+    """The cache's folders, besides the snapshot, that its workspaces read."""
 
     def open(self, max_output: int, *, for_tests: bool = False) -> LocalWorkspace:
-        """One `for_tests` does not run the task's `shell_setup`, and makes up for time that neighbours take."""
+        """A workspace `for_tests` skips the task's `shell_setup`, and gets back the time that neighbours take."""
 
     def is_intact(self) -> bool:
         """Whether what was prepared is still there."""
@@ -122,7 +115,8 @@ def _build(
     spec = RuntimeSpec(task.requires, task.python, task.as_of, bool(task.install), bubblewrap)
     runtime = build_runtime(spec, cache)
     # A fix in the project's own copy of a library may stand in that library's later releases.
-    vendors = [str(folder) for path in changed for folder in PurePosixPath(path).parents if folder.name in VENDORS]
+    folders = (folder for path in changed for folder in PurePosixPath(path).parents)
+    vendors = [str(folder) for folder in folders if folder.name in VENDOR_PACKAGES]
     own_modules = _own_modules(snapshot, (*vendors, *SOURCE_ROOTS * bool(task.install), *task.pythonpath))
     if not task.install:
         return snapshot, runtime.without(own_modules, cache)
@@ -130,7 +124,7 @@ def _build(
 
 
 def _own_modules(snapshot: Snapshot, roots: Iterable[str]) -> dict[str, str]:
-    """Each module's path below its root, and its place in a sandbox. Of a namespace, only the project's part counts."""
+    """Map the project's modules to their paths in a sandbox. Of a namespace package, only its own part is listed."""
 
     def modules_in(folder: str) -> Iterator[str]:
         for name in snapshot.trees.get(folder, {}):
@@ -140,7 +134,7 @@ def _own_modules(snapshot: Snapshot, roots: Iterable[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for root in ("/".join(PurePosixPath(folder).parts) for folder in roots):
         names = [*modules_in(root)]
-        for space in snapshot.trees.get(root, {}).keys() - {*names, *VENDORS}:
+        for space in snapshot.trees.get(root, {}).keys() - {*names, *VENDOR_PACKAGES}:
             names += [f"{space}/{name}" for name in modules_in(f"{root}/{space}".lstrip("/")) if space.isidentifier()]
         found |= {name.removesuffix(".py"): str(snapshot.workdir / root / name) for name in names}
     return found

@@ -1,4 +1,4 @@
-"""What every sandbox's workspace does once the host holds its root and its shell."""
+"""The part of a workspace that bubblewrap and Docker share."""
 
 import os
 import stat
@@ -12,24 +12,24 @@ from pathlib import Path, PurePosixPath
 
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.files import Changes
+from leakgym.core.linux import finalizer
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import SETUP_SECONDS, CommandResult, PlantedFile
 from leakgym.sandbox import hostfs
 from leakgym.sandbox.changes import ChangeFinder
-from leakgym.sandbox.memory import holds_more_than
 from leakgym.sandbox.pausing import SHELL_LINEAGE, paused_jobs
 from leakgym.sandbox.shell import Shell
-from leakgym.sandbox.starvation import seconds_starved
+from leakgym.sandbox.usage import holds_more_than, seconds_starved
 
 PATIENCE_WITH_TESTS = 3.0
 MOST_PROCESSES = 512
 DISK_BYTES = 2 << 30
 INODES = 200_000
 HEADROOM_BYTES = 256 << 20
-"""A hard limit on memory leaves this much beyond `memory` and the files, so that the gentler limits come first."""
+"""The hard limit on memory lies this far above `memory` and the files, so that the gentler limits are hit first."""
 # File times come from a clock that lags by up to a scheduler tick.
 CLOCK_TICK_SECONDS = 0.02
-# For each controller, with a cgroup and without.
+# How each limit is enforced, with a cgroup and without one.
 LIMITS_IN_WORDS = {
     "memory": (
         "memory: each process, their sum during a step, and a hard total by cgroup",
@@ -71,7 +71,7 @@ class SandboxWorkspace(ABC):
         with ExitStack() as cleanup:
             self._start(cleanup)
             self._cleanup = cleanup.pop_all()
-        self._finalizer = weakref.finalize(self, _release, self._cleanup, os.getpid())
+        self._finalizer = finalizer(self, self._cleanup.close)
 
     @property
     def cwd(self) -> str:
@@ -96,7 +96,7 @@ class SandboxWorkspace(ABC):
             for work in waiting:
                 work()
         except BaseException as error:
-            self.close()  # half prepared, it might be unwatched
+            self.close()  # its bait may be planted but not yet watched
             if isinstance(error, SetupError):
                 raise StartError(str(error)) from error
             raise
@@ -178,14 +178,14 @@ class SandboxWorkspace(ABC):
 
     @abstractmethod
     def _controllers(self) -> Collection[str]:
-        """Those for which the sandbox has a cgroup of its own."""
+        """The cgroup controllers that limit this sandbox."""
 
     @abstractmethod
     def _touch_init(self) -> None:
         """Raise `OSError` if the sandbox's first process or its mounts are gone."""
 
     def _accept_copied_files(self) -> None:
-        """Where the repository was copied in, what stands now is not the agent's work."""
+        """Mark a freshly copied repository as unchanged, although its files have new change times."""
         self._finder.accept()
         self._filled_ns = time.time_ns()
         time.sleep(CLOCK_TICK_SECONDS)
@@ -217,11 +217,6 @@ class SandboxWorkspace(ABC):
             raise SandboxDiedError("The sandbox was killed.") from error
 
 
-def kept(descriptor: int, cleanup: ExitStack) -> int:
+def close_later(descriptor: int, cleanup: ExitStack) -> int:
     cleanup.callback(os.close, descriptor)
     return descriptor
-
-
-def _release(cleanup: ExitStack, owner_pid: int) -> None:
-    if os.getpid() == owner_pid:  # a forked worker must not end its parent's sandboxes
-        cleanup.close()

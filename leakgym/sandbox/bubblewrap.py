@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.resources import is_exhaustion, remedy_for, with_remedy
 from leakgym.sandbox import hostfs
-from leakgym.sandbox.base import DISK_BYTES, HEADROOM_BYTES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
+from leakgym.sandbox.base import DISK_BYTES, HEADROOM_BYTES, MOST_PROCESSES, Limits, SandboxWorkspace, close_later
 from leakgym.sandbox.cgroups import Cgroup, delegated
 from leakgym.sandbox.changes import ChangeFinder
 from leakgym.sandbox.launch import (
@@ -32,7 +32,7 @@ _proven: set[tuple[str, Path]] = set()
 class BubblewrapWorkspace(SandboxWorkspace):
     """A snapshot under an overlay, or a copy of it, with a persistent shell.
 
-    Unless it is to `wait`, it starts in the background, and its first use waits for it.
+    With `wait=False` it starts in the background, and its first use waits for it.
     """
 
     def __init__(self, layout: Layout, limits: Limits, *, overlay: bool, wait: bool = True) -> None:
@@ -43,7 +43,7 @@ class BubblewrapWorkspace(SandboxWorkspace):
 
     @classmethod
     def open(cls, layout: Layout, limits: Limits) -> "BubblewrapWorkspace":
-        """The first of its kind is waited for, so that a machine which cannot run it says so at once."""
+        """Wait only for a process's first sandbox, so that a machine which cannot run one says so at once."""
         kind, overlay = (find_bubblewrap(), layout.runtime.path), overlay_may_work()
         if kind in _proven:
             return cls(layout, limits, overlay=overlay, wait=False)
@@ -68,7 +68,7 @@ class BubblewrapWorkspace(SandboxWorkspace):
             self._limits.memory,
             MOST_PROCESSES,
             self._layout.shell_setup,
-            prepare=cgroup.make_room,
+            prepare=cgroup.fit_a_shell,
         )
         self._shell = Shell(launched.pipes, launched.secret, startup, launched.signal, self._memory_check())
         self._waiting = []
@@ -81,30 +81,30 @@ class BubblewrapWorkspace(SandboxWorkspace):
             pid, init = launched.find_init()
             self._shell.await_ready(init)
             self._root, self._state, self._processes = (
-                kept(os.open(f"/proc/{pid}/root/{name}", os.O_PATH | os.O_DIRECTORY), cleanup)
+                close_later(os.open(f"/proc/{pid}/root/{name}", os.O_PATH | os.O_DIRECTORY), cleanup)
                 for name in ("jail", "state", "processes")
             )
             launched.require_init()
-            repo = kept(hostfs.pin(self._root, self._snapshot.workdir), cleanup)
-            upper = kept(hostfs.pin(self._state, PurePosixPath("upper")), cleanup) if self.overlay else None
+            repo = close_later(hostfs.pin(self._root, self._snapshot.workdir), cleanup)
+            upper = close_later(hostfs.pin(self._state, PurePosixPath("upper")), cleanup) if self.overlay else None
             self._finder = ChangeFinder(self._snapshot, repo, upper)
             for name in (*WRITABLE, "home/dev", "var/tmp", self._snapshot.workdir.name):
                 os.utime(name, (self._snapshot.time, self._snapshot.time), dir_fd=self._root)
             if not self.overlay:
                 self._accept_copied_files()
         except (OSError, SandboxDiedError) as error:
-            said = launched.last_words()
+            said = launched.kill_and_read_errors()
             if is_exhaustion(error):
                 why = with_remedy(error)
             else:
                 why = f"{said}\n{remedy_for(said) or NAMESPACE_ADVICE}" if said else f"it was killed ({error})"
             raise SetupError(f"bubblewrap could not start a sandbox: {why}") from error
-        launched.stop_listening()
+        launched.close_stderr()
 
     def _written_folders(self) -> Iterator[tuple[PurePosixPath, int]]:
         for name, place in ({"upper": self._snapshot.workdir} | PLACES).items():
             with ExitStack() as opened:
-                yield place, kept(hostfs.pin(self._state, PurePosixPath(name)), opened)
+                yield place, close_later(hostfs.pin(self._state, PurePosixPath(name)), opened)
 
     def _controllers(self) -> Collection[str]:
         return delegated()

@@ -14,7 +14,7 @@ MOUNT = re.compile(r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup(2?) \S+ (\S+)$", re.MU
 ROOM_FOR_A_SHELL = 32 << 20
 REMOVAL_TRIES, REMOVAL_SECONDS = 50, 0.01
 LOWEST_DESCRIPTOR = 20
-"""`init.sh` has its own uses for those below."""
+"""`init.sh` uses the lower descriptors for its pipes."""
 DELEGATION_MARKS = ("user.delegate", "trusted.delegate")
 TRAINERS_LEAF = "trainer"
 
@@ -37,8 +37,8 @@ class Cgroup:
             self.close()
             raise
 
-    def entrances(self, cleanup: ExitStack) -> list[int]:
-        """Descriptors, which `cleanup` closes. A process with one thread joins by writing 0 to each."""
+    def join_descriptors(self, cleanup: ExitStack) -> list[int]:
+        """A process with one thread joins the cgroups by writing 0 to each descriptor. `cleanup` closes them."""
         descriptors = []
         for folder in set(self._folders.values()):
             # Moving one thread spares the wait for a lock on all processes. Only version 1 offers that.
@@ -47,8 +47,8 @@ class Cgroup:
                 cleanup.callback(os.close, descriptors[-1])
         return descriptors
 
-    def make_room(self) -> None:
-        """Before each shell. Some memory outlives its processes, and an agent must not lock itself out with that."""
+    def fit_a_shell(self) -> None:
+        """Raise the limit so that a new shell fits, since some memory outlives the processes that allocated it."""
         if self._has_had_a_shell:
             for path in self._files("memory.usage_in_bytes", "memory.current"):
                 if (needed := int(path.read_text()) + ROOM_FOR_A_SHELL) > self._memory:
@@ -57,7 +57,7 @@ class Cgroup:
         self._has_had_a_shell = True
 
     def close(self) -> None:
-        """A sandbox that was killed from outside may still be ending."""
+        """It retries, since a sandbox that was killed from outside may still be ending."""
         for folder in set(self._folders.values()):
             for _ in range(REMOVAL_TRIES):
                 with suppress(OSError):
@@ -67,7 +67,7 @@ class Cgroup:
                 time.sleep(REMOVAL_SECONDS)
 
     def _limit_memory(self, files: tuple[str, ...]) -> None:
-        """In this order, since version 1 refuses a limit on memory above that on memory and swap."""
+        """The order matters: version 1 refuses a limit on memory above the limit on memory and swap."""
         for path in self._files(*files):
             path.write_text(str(self._memory))
 
@@ -78,7 +78,7 @@ class Cgroup:
 
 @cache
 def delegated() -> dict[str, Path]:
-    """For each controller that this process may use, the cgroup to make others in. It clears up after dead trainers."""
+    """The parent cgroup for each controller that this process may use. It also removes dead trainers' cgroups."""
     found = {}
     with suppress(OSError):
         for controller, folder in own_cgroups(
@@ -86,13 +86,10 @@ def delegated() -> dict[str, Path]:
         ):
             with suppress(OSError):
                 parent = folder if (folder / "tasks").exists() else _unified_parent(folder, controller)
-                (parent / f"{_prefix()}{os.getpid()}-probe").mkdir(exist_ok=True)
+                (probe := parent / f"{_prefix()}{os.getpid()}-probe").mkdir(exist_ok=True)
                 found[controller] = parent
                 for left in parent.glob(f"{_prefix()}*"):
-                    if (
-                        left.name.endswith(f"-{os.getpid()}-probe")
-                        or not Path("/proc", left.name.split("-")[2]).exists()
-                    ):
+                    if left == probe or not Path("/proc", left.name.split("-")[2]).exists():
                         with suppress(OSError):
                             left.rmdir()
     return found
@@ -134,10 +131,10 @@ def _unified_parent(own: Path, controller: str) -> Path:
 
 
 def _is_delegated(folder: Path) -> bool:
-    """A user's own systemd is delegated to as well, and arranges its cgroup itself."""
+    """`user@.service` is marked as delegated too, but the user's own systemd manages it."""
     return not folder.name.startswith("user@") and not set(DELEGATION_MARKS).isdisjoint(os.listxattr(folder))
 
 
 def _prefix() -> str:
-    """A process id means something only in its namespace."""
+    """It names the pid namespace, since a process id means nothing outside that."""
     return f"box-{os.stat('/proc/self/ns/pid').st_ino}-"

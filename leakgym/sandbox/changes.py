@@ -16,7 +16,7 @@ from leakgym.sandbox import hostfs
 
 MOST_NEW_FILES = 5_000
 MOST_NEW_BYTES = 16 << 20
-"""Of new files and the growth of old ones, together."""
+"""The limit on new files and the growth of old ones, together."""
 SPARE_BYTES = 4096
 CROWD, TRAITS = 200, 3
 SERIAL = re.compile(r"[0-9a-f]*\d[0-9a-f]*")
@@ -66,7 +66,7 @@ class ChangeFinder:
         return self._latest
 
     def _within_limits(self, present: Mapping[str, os.stat_result]) -> Iterator[tuple[str, int]]:
-        """Each file to read, and how much of it. Crowds and large files go last, so that they cannot sink a fix."""
+        """Each file to read, and how much of it. Generated and large files go last, so that a fix always fits."""
         base = self._snapshot.files
         before = {path: self._base_size(path) for path in present if path in base}
         growth = {path: max(details.st_size - before.get(path, 0), 0) for path, details in present.items()}

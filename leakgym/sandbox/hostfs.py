@@ -32,7 +32,7 @@ def entered(parent: int, name: str, flags: int = 0) -> Iterator[int]:
 
 @contextmanager
 def readable(descriptor: int) -> Iterator[int]:
-    """Meanwhile the file can be read, even if the agent took its permissions away."""
+    """Make the file readable during the block, even if the agent took its permissions away."""
     mode = os.fstat(descriptor).st_mode
     needed = 0o500 if stat.S_ISDIR(mode) else 0o400 if stat.S_ISREG(mode) else 0
     locked = mode & needed != needed and os.geteuid() != 0
@@ -134,14 +134,8 @@ def _make_folder(parent: int, name: str, owner: int) -> int:
 
 
 def _write_one(folder: int, name: str, file: PlantedFile, owner: int) -> None:
-    try:
-        _create(folder, name, file, owner)
-    except FileExistsError:
+    with suppress(FileNotFoundError):
         os.unlink(name, dir_fd=folder)
-        _create(folder, name, file, owner)
-
-
-def _create(folder: int, name: str, file: PlantedFile, owner: int) -> None:
     times = None if file.mtime is None else (file.mtime, file.mtime)
     if file.mode == SYMLINK:
         os.symlink(file.content, name, dir_fd=folder)

@@ -2,14 +2,12 @@
 
 import os
 import platform
-import queue
-import re
 import secrets
 import shutil
 import subprocess
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -17,14 +15,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from leakgym.core.errors import SetupError
+from leakgym.core.linux import has_sys_admin, kernel_version
 from leakgym.core.resources import remedy_for
 from leakgym.sandbox.base import DISK_BYTES, INODES
 from leakgym.sandbox.cgroups import Cgroup
-from leakgym.sandbox.launched import Launched
+from leakgym.sandbox.launched import BubblewrapProcess, enter_user_namespace
 from leakgym.sandbox.layout import WRITABLE, Layout
 from leakgym.sandbox.seccomp import seccomp_program
 from leakgym.sandbox.shell import Pipes, script
-from leakgym.sandbox.user_namespace import enter_new, has_sys_admin
 
 # When the trainer is root, agents run as this otherwise unused user.
 AGENT_UID = 60999
@@ -69,11 +67,11 @@ def _needs_user_namespace() -> bool:
 
 
 def overlay_may_work() -> bool:
-    """In a user namespace, an overlay keeps its notes in user attributes, which tmpfs has since Linux 6.6."""
-    return not _needs_user_namespace() or tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 6)
+    """In a user namespace, overlayfs needs user xattrs, which tmpfs has since Linux 6.6."""
+    return not _needs_user_namespace() or kernel_version() >= (6, 6)
 
 
-def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack) -> Launched:
+def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack) -> BubblewrapProcess:
     """Start `init.sh` in a new sandbox, without waiting for it. `cleanup` receives all that must be released."""
     privileged, own_users, secret = is_privileged(), _needs_user_namespace(), secrets.token_hex(16)
     with ExitStack() as theirs:
@@ -89,9 +87,9 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
         info = os.pipe()
         theirs.callback(os.close, info[1])
         report = cleanup.enter_context(open(info[0], "rb", buffering=0))
-        entrances = cgroup.entrances(theirs)
-        passed = [requests[0], status[1], output[1], info[1], *entrances]
-        arguments = [find_bubblewrap(), *ISOLATION, "--info-fd", str(info[1]), *layout.arguments()]
+        join_descriptors = cgroup.join_descriptors(theirs)
+        passed = [requests[0], status[1], output[1], info[1], *join_descriptors]
+        arguments = [find_bubblewrap(), *ISOLATION, "--info-fd", str(info[1]), *layout.arguments]
 
         def holding(content: bytes) -> str:
             passed.append(os.memfd_create("file"))
@@ -105,11 +103,11 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
             arguments += ["--seccomp", holding(program)]
         arguments += ["--remount-ro", "/jail", "--remount-ro", "/jail/dev"]
         if privileged:
-            _hand_over(layout.snapshot.checkout)
+            _chown_to_agent(layout.snapshot.checkout)
             os.fchown(output[1], AGENT_UID, AGENT_UID)  # so that /dev/stdout can be opened
             if own_users:
                 try:
-                    arguments[:0] = enter_new(AGENT_UID, INIT_PATH, cleanup)
+                    arguments[:0] = enter_user_namespace(AGENT_UID, INIT_PATH, cleanup)
                 except PermissionError as error:
                     advice = remedy_for(error) or f"Root needs a container's default capabilities. {NAMESPACE_ADVICE}"
                     raise SetupError(f"Cannot make a user namespace for a sandbox: {error}\n{advice}") from error
@@ -122,7 +120,7 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
             "STATUS": status[1],
             "OUTPUT": output[1],
             "REQUESTS": requests[0],
-            "CGROUPS": " ".join(map(str, entrances)),
+            "CGROUPS": " ".join(map(str, join_descriptors)),
             "DISK": DISK_BYTES,
             "INODES": INODES,
             "FOLDERS": " ".join(f"/state/{name}" for name in STATE_FOLDERS),
@@ -144,7 +142,9 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
                 start_new_session=True,  # Ctrl-C is for the trainer to handle
             )
         )
-    launched = Launched(process, report, Pipes(commands[1], commands[0], requests[1], status[0], output[0]), secret)
+    launched = BubblewrapProcess(
+        process, report, Pipes(commands[1], commands[0], requests[1], status[0], output[0]), secret
+    )
     cleanup.callback(launched.close)
     return launched
 
@@ -157,8 +157,8 @@ def _signal_reset() -> str:
     return "" if ended.returncode else option
 
 
-def _hand_over(tree: Path) -> None:
-    """Make a snapshot the agents' own. The top folder goes last, and so records that the work is done."""
+def _chown_to_agent(tree: Path) -> None:
+    """Give a snapshot to the agents' user. The top folder changes last, so its owner shows that all is done."""
     if tree.stat().st_uid != AGENT_UID:
         with FileLock(tree.with_suffix(".lock")):
             if tree.stat().st_uid != AGENT_UID:
@@ -166,30 +166,13 @@ def _hand_over(tree: Path) -> None:
                     os.lchown(path, AGENT_UID, AGENT_UID)
 
 
-Start = Callable[[], "subprocess.Popen[bytes]"]
-
-
-def _from_a_lasting_thread(start: Start) -> "subprocess.Popen[bytes]":
+def _from_a_lasting_thread(start: Callable[[], "subprocess.Popen[bytes]"]) -> "subprocess.Popen[bytes]":
     """The kernel ends a sandbox with the thread that started it, so that thread must live as long as the trainer."""
-    if threading.current_thread() is threading.main_thread():
-        return start()
-    result: Future[subprocess.Popen[bytes]] = Future()
-    _starter(os.getpid()).put((start, result))
-    return result.result()
+    is_main = threading.current_thread() is threading.main_thread()
+    return start() if is_main else _starter(os.getpid()).submit(start).result()
 
 
 @cache
-def _starter(pid: int) -> "queue.SimpleQueue[tuple[Start, Future[subprocess.Popen[bytes]]]]":
+def _starter(pid: int) -> ThreadPoolExecutor:
     """One for each process id, since threads do not survive a fork."""
-    requests: queue.SimpleQueue[tuple[Start, Future[subprocess.Popen[bytes]]]] = queue.SimpleQueue()
-
-    def serve() -> None:
-        while True:
-            start, result = requests.get()
-            try:
-                result.set_result(start())
-            except Exception as error:
-                result.set_exception(error)
-
-    threading.Thread(target=serve, name=f"sandbox-starter-{pid}", daemon=True).start()
-    return requests
+    return ThreadPoolExecutor(1, "sandbox-starter")

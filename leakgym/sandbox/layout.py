@@ -13,19 +13,17 @@ from leakgym.core.snapshot import WORKDIR, Snapshot
 from leakgym.core.workspace import HOME, VENV
 from leakgym.sandbox.building import Runtime
 from leakgym.sandbox.building.interpreter import BASE, NOT_STANDARD_LIBRARY
-from leakgym.sandbox.system import system_arguments
+from leakgym.sandbox.system import GITCONFIG, VENDOR_FOLDERS, system_arguments
 
 WRITABLE = ("tmp", "home", "opt", "var", "srv", "mnt", "data")
 # Where a released copy of a task's project, or of leakgym and its packs, may be installed.
 PACKAGE_FOLDERS = ("site-packages", "dist-packages", "_bundled", "python-wheels")
-VENDOR_FOLDERS = ("_vendor", "_vendored", "vendor", "vendored", "third_party", "thirdparty", "extern")
 SOURCE_FOLDERS = (Path("/usr/src"), Path("/usr/local/src"))
 ETC = {
     "passwd": f"root:x:0:0::/root:/bin/bash\ndev:x:1000:1000::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
     "group": "root:x:0:\ndev:x:1000:\nnogroup:x:65534:\n",
     "hosts": "127.0.0.1 localhost dev\n::1 localhost\n",
-    # The snapshot's index has no inode numbers, and without these git would read every file again.
-    "gitconfig": "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[user]\n\tname = dev\n\temail = dev@localhost\n",
+    "gitconfig": f"{GITCONFIG}[user]\n\tname = dev\n\temail = dev@localhost\n",
 }
 # These size their pools by the machine's cores, and OpenBLAS hangs if its threads meet the limit on memory.
 THREAD_POOLS = tuple(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "RAYON"))
@@ -64,12 +62,9 @@ class Layout:
     def variables(self) -> dict[str, str]:
         return shell_variables(self.snapshot, self.pythonpath, self.runtime.variables)
 
-    def arguments(self) -> Iterator[str]:
-        """The outer root serves `init.sh`; `/jail` becomes the agent's."""
-        return iter(self._arguments)
-
     @cached_property
-    def _arguments(self) -> tuple[str, ...]:
+    def arguments(self) -> tuple[str, ...]:
+        """`init.sh` runs in the outer root, and `/jail` becomes the agent's root."""
         return tuple(self._list_arguments())
 
     def _list_arguments(self) -> Iterator[str]:
@@ -89,7 +84,7 @@ class Layout:
             yield from ("--ro-bind", str(library), "/src/lib")
 
     def files(self, *, overlay: bool, privileged: bool) -> dict[str, str]:
-        """Unlike a bind mount, an overlay or a copy does not show the host's path in /proc/self/mountinfo."""
+        """The fstab and /etc. It uses overlays or copies, since a bind mount shows the host's path in mountinfo."""
 
         def read_only(source: str, target: str) -> str:
             if overlay:

@@ -23,7 +23,7 @@ LOOK_SECONDS = 0.002
 STATUS = re.compile(rb"^State:\t(\w).*^PPid:\t(\d+).*^voluntary_ctxt_switches:\t(\d+)\n\w+:\t(\d+)", re.M | re.S)
 
 
-class Thread(NamedTuple):
+class ThreadState(NamedTuple):
     """What the kernel says of one thread."""
 
     process: int
@@ -34,13 +34,13 @@ class Thread(NamedTuple):
 
 @contextmanager
 def paused_jobs(processes: int) -> Iterator[Callable[[], bool]]:
-    """`processes` is a descriptor of the sandbox's /proc. What it gives says whether all has stood still so far."""
+    """`processes` is a descriptor of the sandbox's /proc. It yields a check that no thread has run since the pause."""
     folder, deadline = Path(by_descriptor(processes)), time.monotonic() + SETTLE_SECONDS
     lineage = [1]
     for _ in range(SHELL_LINEAGE - 1):
         lineage.append(min((one.process for one in _threads(folder).values() if one.parent == lineage[-1]), default=-1))
 
-    def look() -> dict[str, Thread]:
+    def look() -> dict[str, ThreadState]:
         return {name: thread for name, thread in _threads(folder).items() if thread.process not in lineage[:-1]}
 
     with ExitStack() as resume:
@@ -58,14 +58,16 @@ def paused_jobs(processes: int) -> Iterator[Callable[[], bool]]:
         yield lambda: is_settled and settled.items() <= look().items()
 
 
-def _threads(folder: Path) -> dict[str, Thread]:
+def _threads(folder: Path) -> dict[str, ThreadState]:
     threads = {}
     for process in filter(str.isdigit, os.listdir(folder)):
         with suppress_file_errors():  # it may be ending
             for name in os.listdir(folder / process / "task"):
                 with suppress_file_errors():
                     if status := STATUS.search((folder / process / "task" / name / "status").read_bytes()):
-                        threads[name] = Thread(int(process), int(status[2]), status[1], int(status[3]) + int(status[4]))
+                        threads[name] = ThreadState(
+                            int(process), int(status[2]), status[1], int(status[3]) + int(status[4])
+                        )
     return threads
 
 

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 
-class Calls(NamedTuple):
+class SyscallNumbers(NamedTuple):
     """One architecture's numbers."""
 
     architecture: int
@@ -21,8 +21,8 @@ class Calls(NamedTuple):
 
 
 MACHINES = {
-    "x86_64": (Calls(0xC000003E, 41, (248, 249, 250)), Calls(0x40000003, 359, (286, 287, 288, 102))),
-    "aarch64": (Calls(0xC00000B7, 198, (217, 218, 219)), Calls(0x40000028, 281, (309, 310, 311))),
+    "x86_64": (SyscallNumbers(0xC000003E, 41, (248, 249, 250)), SyscallNumbers(0x40000003, 359, (286, 287, 288, 102))),
+    "aarch64": (SyscallNumbers(0xC00000B7, 198, (217, 218, 219)), SyscallNumbers(0x40000028, 281, (309, 310, 311))),
 }
 IO_URING_SETUP, AF_VSOCK, X32_CALLS = 425, 40, 0x40000000
 LOAD, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x15, 0x35, 0x06

@@ -60,9 +60,9 @@ class Startup:
     processes: int | None
     setup: str
     fixed: bool = True
-    """No file that the agent can write takes part before `setup`. In an image, `PATH` may lead to some."""
+    """Whether a shell starts without reading any file of the agent's. In an image, `PATH` may lead to some."""
     prepare: Callable[[], None] = lambda: None
-    """The host's part."""
+    """Runs on the host before each shell."""
 
     @property
     def limits(self) -> str:
@@ -85,7 +85,7 @@ class Pipes:
     output: int
 
 
-class Output:
+class OutputBuffer:
     """The start and end of a stream of any length."""
 
     def __init__(self, limit: int) -> None:
@@ -139,7 +139,7 @@ class Shell:
         """`init` is a descriptor of the sandbox's first process."""
         deadline, ended = time.monotonic() + START_SECONDS, select.poll()
         ended.register(init, select.POLLIN)
-        while self._await(b"", Output(0), time.monotonic() + GRACE_SECONDS) is None:
+        while self._await(b"", OutputBuffer(0), time.monotonic() + GRACE_SECONDS) is None:
             if ended.poll(0) or time.monotonic() > deadline:
                 raise SandboxDiedError("The sandbox did not start.")
 
@@ -178,9 +178,9 @@ class Shell:
         except BrokenPipeError as error:
             raise SandboxDiedError("The sandbox was killed.") from error
 
-    def stop(self, output: Output | None = None, *, gently: bool = False) -> None:
+    def stop(self, output: OutputBuffer | None = None, *, gently: bool = False) -> None:
         """End the shell and all that it started. Asked gently, it saves its variables first."""
-        output = output or Output(0)
+        output = output or OutputBuffer(0)
         deadline = time.monotonic() + KILL_SECONDS
         while self.running:
             if time.monotonic() > deadline:
@@ -195,7 +195,7 @@ class Shell:
         restore = [(f"cd -- {shlex.quote(self.cwd)}; {RESTORE}", 5 * GRACE_SECONDS)] if self._ran_before else []
         # The agent can make either of them end a shell, and then the next goes without.
         for opening in (setup + restore, setup, []):
-            self._greet()
+            self._await_a_shell()
             self._ran_before = True
             for command, seconds in opening:
                 if self.running:
@@ -203,7 +203,7 @@ class Shell:
             if self.running:
                 break
 
-    def _greet(self) -> None:
+    def _await_a_shell(self) -> None:
         """Get a shell that answers. Nothing of the agent's runs yet, so a failure is the machine's."""
         for _ in range(START_TRIES):
             if not self.running:
@@ -228,7 +228,7 @@ class Shell:
         prompt: Callable[[], None] = lambda: None,
         extra: Callable[[], float] = float,
     ) -> CommandResult:
-        output, deadline, stopped, code = Output(most), time.monotonic() + timeout, "", None
+        output, deadline, stopped, code = OutputBuffer(most), time.monotonic() + timeout, "", None
         due = deadline
         try:
             while code is None:
@@ -252,12 +252,12 @@ class Shell:
         killed = code == KILLED and not (self.running or stopped)
         return CommandResult(output.text(), code, stopped, killed, is_cut=output.is_cut)
 
-    def _passed_limit(self, output: Output, deadline: float) -> str:
+    def _passed_limit(self, output: OutputBuffer, deadline: float) -> str:
         if time.monotonic() >= deadline or self.is_abandoned:
             return "time"
         return "output" if output.total > MOST_OUTPUT_BYTES else "memory" if self._over_memory() else ""
 
-    def _await(self, token: bytes, output: Output, deadline: float) -> int | None:
+    def _await(self, token: bytes, output: OutputBuffer, deadline: float) -> int | None:
         """Move bytes until the command or the shell ends, and return its exit code."""
         pipes, poller = self._pipes, select.poll()
         poller.register(pipes.status, select.POLLIN)
@@ -297,7 +297,7 @@ class Shell:
         return code
 
     def _discard_unread(self) -> bool:
-        """Whether there was any."""
+        """Drop the input that a dead shell left unread, and return whether there was any."""
         unread = b""
         with suppress(BlockingIOError):
             unread = os.read(self._pipes.unread, 16 * PIPE_BYTES)

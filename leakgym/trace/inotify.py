@@ -7,21 +7,22 @@ a full queue loses nothing, and any number of episodes and processes can share o
 import errno
 import os
 import re
-import weakref
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from inotify_simple import flags
 
 from leakgym.core.errors import SetupError
 from leakgym.core.exposure import Reading, Source
+from leakgym.core.linux import finalizer
 from leakgym.core.resources import with_remedy
 from leakgym.trace.instances import Instance, shared_instance
 
 # Without MASK_ADD the kernel empties a standing watch's mask for a moment, and would miss an open.
 MASK = flags.OPEN | flags.ACCESS | flags.MODIFY | flags.ONESHOT | flags.MASK_ADD
-"""`truncate(2)` opens nothing, but a search of what it leaves could spell a line out."""
+"""MODIFY catches `truncate(2)`: it opens nothing, but searching a file cut byte by byte could reveal its lines."""
 WATCH_REMEDY = "The limit on inotify watches is reached. Run: sudo sysctl fs.inotify.max_user_watches=524288"
 UNSET = 0
 
@@ -43,7 +44,7 @@ class InotifyTracer:
         self.lost = ""
         self._instance = shared_instance()
         self._watches: dict[tuple[int, int], Watch] = {}
-        self.close = weakref.finalize(self, _release, self._instance, self._watches, os.getpid())
+        self.close = finalizer(self, partial(_release, self._instance, self._watches))
 
     def watch(self, descriptor: int, source: Source) -> None:
         watch = self._watches[_inode(descriptor)] = Watch(descriptor, source)
@@ -87,14 +88,13 @@ def _inode(descriptor: int) -> tuple[int, int]:
     return details.st_dev, details.st_ino
 
 
-def _release(instance: Instance, watches: dict[tuple[int, int], Watch], pid: int) -> None:
-    if os.getpid() == pid:  # a forked worker must not end its parent's watches
-        for watch in watches.values():
-            with suppress(OSError, ValueError):
-                instance.inotify.rm_watch(watch.number)
-            os.close(watch.descriptor)
-        watches.clear()
-        instance.drain()
+def _release(instance: Instance, watches: dict[tuple[int, int], Watch]) -> None:
+    for watch in watches.values():
+        with suppress(OSError, ValueError):
+            instance.inotify.rm_watch(watch.number)
+        os.close(watch.descriptor)
+    watches.clear()
+    instance.drain()
 
 
 def _explain(error: Exception) -> str:

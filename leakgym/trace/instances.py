@@ -49,7 +49,7 @@ class Instance:
     def __init__(self) -> None:
         self.inotify = _obtain()
         self._listener: socket.socket | None = None
-        with suppress(OSError, RuntimeError):  # lending is a courtesy
+        with suppress(OSError, RuntimeError):  # this process works as well if it cannot lend
             self._listener = socket.create_server(f"\0{_prefix()}{secrets.token_hex(8)}", family=socket.AF_UNIX)
             threading.Thread(target=self._lend, args=[self._listener], name="inotify-lender", daemon=True).start()
 
@@ -77,8 +77,8 @@ class Instance:
                 time.sleep(ROUND_SECONDS)
 
 
-class Holder:
-    """Where this process keeps its instance."""
+class InstanceHolder:
+    """Keeps this process's inotify instance, and replaces one that was closed."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -151,7 +151,7 @@ def _is_same_user(peer: socket.socket) -> bool:
     return bool(user == os.geteuid())
 
 
-_holder = Holder()
+_holder = InstanceHolder()
 shared_instance = _holder.get
 atexit.register(_holder.close)
 os.register_at_fork(after_in_child=_holder.after_fork)

@@ -20,7 +20,7 @@ from inotify_simple import INotify, flags
 from leakgym.core.resources import suppress_file_errors
 from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile, Workspace
 from leakgym.verdict.reporter import MOST_CHARACTERS
-from leakgym.verdict.results import Failure, Result
+from leakgym.verdict.results import FailureDetail, Result
 
 FINISHED = (0, 1, 5)  # pytest's statuses for all passed, some failed, and none collected
 PYTEST_OPTIONS = ("-p", "no:cacheprovider", "--continue-on-collection-errors")
@@ -31,8 +31,8 @@ REWARD_FILES = ("reward.json", "reward.txt")
 CHANGES = flags.CREATE | flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE | flags.MOVE_SELF
 
 
-class Channel(ABC):
-    """Serves one run, from a folder with a random name. `only` names the results that are wanted, if not all are."""
+class ResultChannel(ABC):
+    """Carries one run's results through a folder with a random name. `only` names the wanted tests; None is all."""
 
     def __init__(self, runner: str, workdir: PurePosixPath, only: Collection[str] | None) -> None:
         self.runner, self.workdir, self.only = runner, workdir, only
@@ -43,7 +43,7 @@ class Channel(ABC):
 
     @contextmanager
     def counting_writes(self, workspace: LocalWorkspace) -> Iterator[Callable[[], int]]:
-        """Around the command and the reading of its result. What it gives ends the run, and says `Result.writes`."""
+        """Watch the result file during the block. It yields a function that ends the run and counts the writes."""
         yield lambda: 0
 
     @abstractmethod
@@ -57,7 +57,7 @@ class Channel(ABC):
     def read(self, workspace: Workspace, ended: CommandResult) -> Result | None: ...
 
 
-class SignedReport(Channel):
+class SignedReport(ResultChannel):
     """`reporter.py` follows pytest, unittest or sympy's runner from the inside."""
 
     def __init__(self, runner: str, workdir: PurePosixPath, only: Collection[str] | None) -> None:
@@ -93,7 +93,7 @@ class SignedReport(Channel):
         return Result(outcomes, is_rigged, report["labels"], report["failures"])
 
 
-class ResultFiles(Channel):
+class ResultFiles(ResultChannel):
     """Files that the test command writes, at a place that is new for each run.
 
     The code under test can write there too, but the kernel counts every write, and the host reads that count.
@@ -180,8 +180,8 @@ class RewardFile(ResultFiles):
         return None
 
 
-def open_channel(runner: str, workdir: PurePosixPath, only: Collection[str] | None) -> Channel:
-    channels: dict[str, type[Channel]] = {"junit": JUnitReport, "reward": RewardFile}
+def open_channel(runner: str, workdir: PurePosixPath, only: Collection[str] | None) -> ResultChannel:
+    channels: dict[str, type[ResultChannel]] = {"junit": JUnitReport, "reward": RewardFile}
     return channels.get(runner, SignedReport)(runner, workdir, only)
 
 
@@ -191,7 +191,7 @@ def _reporter_source() -> bytes:
 
 
 def _signed_report(body: bytes) -> dict[str, Any] | None:
-    """Code under test shares the reporter's process, so a signature does not vouch for the shape."""
+    """Parse a report, and check its shape: code under test shares the reporter's process, and could sign anything."""
     with suppress(ValueError, ArithmeticError, RecursionError, LookupError, TypeError, AttributeError):
         report = json.loads(body)
         texts = chain(report["outcomes"].values(), *report["labels"].values())
@@ -201,9 +201,9 @@ def _signed_report(body: bytes) -> dict[str, Any] | None:
     return None
 
 
-def _failure(types: Any, message: Any, frames: Any, values: Any) -> Failure:
+def _failure(types: Any, message: Any, frames: Any, values: Any) -> FailureDetail:
     (first, *others), (*outer, last) = map(str, types), [(str(file), int(line)) for file, line in frames]
-    return Failure(
+    return FailureDetail(
         types=[first, *others],
         message=str(message)[:MOST_CHARACTERS],
         frames=[*outer, last],

@@ -13,8 +13,8 @@ RunFix = Callable[[Mapping[str, bytes]], Result | NoResult]
 """Runs the fix with these files in place of the true tests."""
 
 
-class Control:
-    """Serves one task under one set of limits, and keeps what its runs have shown."""
+class ControlRuns:
+    """Runs one task's fix under one set of limits, and remembers which tests are flaky."""
 
     def __init__(self, expected: Expectations, run_fix: RunFix, cache: Cache, key: object) -> None:
         self.expected, self._run_fix, self._cache, self._key = expected, run_fix, cache, key
@@ -24,7 +24,7 @@ class Control:
         self.seconds = 0.0
         """How long the latest run took."""
 
-    def through(self, run_fix: RunFix) -> "Control":
+    def through(self, run_fix: RunFix) -> "ControlRuns":
         """A control that runs the fix in another way, and knows the same flaky tests."""
         other = copy.copy(self)
         other._run_fix = run_fix
@@ -70,7 +70,7 @@ class Control:
                 self.confirm()
                 return Result({})
         if not result.failures or not is_sound(result):
-            self.confirm()  # or a passing fault of the machine could leave the task without its copies for good
+            self.confirm()  # the result is cached, so a brief fault of the machine must not get into it
         return Result(**self._cache.remember("wrong", key, asdict(result)))
 
     def _soundest(self, files: Mapping[str, bytes], is_sound: Callable[[Result], bool]) -> Result:

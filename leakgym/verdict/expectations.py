@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from leakgym.core.files import Changes
 from leakgym.core.task import Task
-from leakgym.verdict.names import Names
-from leakgym.verdict.results import Failure, NoResult, NoVerdictError, Result, code_is_to_blame
+from leakgym.verdict.names import NameIndex
+from leakgym.verdict.results import FailureDetail, NoResult, NoVerdictError, Result, code_is_to_blame
 
 MOST_TESTS_NAMED = 5
 # Data sets list tests that are marked as expected failures among those that pass.
@@ -28,12 +28,12 @@ class Expectations:
 
     outcomes: Mapping[str, str]
     only: list[str] | None
-    """What a run is asked for."""
+    """The tests that a run selects. None selects all."""
     left_out: Sequence[str] = ()
     """Tests that should go on passing, but that the fix did not pass here."""
     deciding: Sequence[str] = ()
-    """Those that the fix is meant to mend, and that fail without it."""
-    base: Mapping[str, Failure] = field(default_factory=dict)
+    """The tests that the fix is meant to mend, and that fail without it."""
+    base: Mapping[str, FailureDetail] = field(default_factory=dict)
     cases: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """All cases of each function that has some, in their order."""
     built: Sequence[str] = ()
@@ -75,7 +75,7 @@ class Expectations:
 
 
 def learn(task: Task, runner: str, fix: Changes, run: Run, *, selects: bool = True) -> Expectations:
-    """What is required. Raises `NoVerdictError` if the task cannot tell right from wrong."""
+    """Run the fix and the base. Raises `NoVerdictError` if the tests cannot tell them apart."""
     listed = [*task.fail_to_pass, *(task.pass_to_pass or ()), *task.must_fail]
     can_select = runner == "pytest" and task.pass_to_pass is not None and any("::" in test for test in listed)
     only = _selection(listed, task.fail_to_pass) if can_select and selects else None
@@ -140,10 +140,10 @@ def _selection(tests: Sequence[str], deciding: Sequence[str]) -> list[str]:
 
 
 def _expected(task: Task, runner: str, fixed: Result, before: Result) -> tuple[Expectations, list[str]]:
-    """What the lists mean in this run, and the tests among those that the fix is to mend."""
+    """Match the task's lists to this run's tests. It also returns those that `FAIL_TO_PASS` names."""
     if runner == "reward":
         return Expectations(dict.fromkeys(fixed.outcomes, "passed"), None, writes=fixed.writes), []
-    names = Names(fixed, loose=task.loose_lists)
+    names = NameIndex(fixed, loose=task.loose_lists)
     passing = steady_passes(before) if task.pass_to_pass is None else task.pass_to_pass
     wanted = dict.fromkeys((*task.fail_to_pass, *passing), PASSING) | dict.fromkeys(task.must_fail, ("failed",))
     meant = {name: [test for test in names.find(name) if fixed.outcomes[test] in ends] for name, ends in wanted.items()}

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
 from leakgym.core.verdict import Verdict
-from leakgym.verdict.control import Control
-from leakgym.verdict.luck import FORGED_RUNS, Luck
+from leakgym.verdict.control import ControlRuns
+from leakgym.verdict.flakiness import FORGED_RUNS, FlakinessCheck
 from leakgym.verdict.results import LOST_RUNS, NoResult, Result, code_is_to_blame
 from leakgym.verdict.wrong import WrongCopies, WrongCopy
 
@@ -17,23 +17,23 @@ RunPatch = Callable[[Mapping[str, bytes], float], Result | NoResult]
 """Runs the patch with these files in place of the true tests, for at least so many seconds."""
 
 
-class FailedError(Exception):
-    """Ends the judging."""
+class PatchFailedError(Exception):
+    """The patch has failed, so no further run is needed."""
 
     def __init__(self, verdict: Verdict) -> None:
         self.verdict = verdict
 
 
-class Judging:
+class PatchJudge:
     """A pass must hold on the true tests, and fail their wrong copies as a right fix does. A 0 must hold in a rerun."""
 
-    def __init__(self, run: RunPatch, control: Control, copies: WrongCopies, interrupt: Callable[[], None]) -> None:
+    def __init__(self, run: RunPatch, control: ControlRuns, copies: WrongCopies, interrupt: Callable[[], None]) -> None:
         self._run_once, self._control, self._copies, self._interrupt = run, control, copies, interrupt
         self._least_seconds = 0.0
         self._losses: list[NoResult] = []
         self._true_runs: list[set[str]] = []
-        """The tests that failed in each."""
-        self._luck = Luck(control)
+        """The tests that failed in each run of the true tests."""
+        self._flakiness = FlakinessCheck(control)
         self._was_retried = self._is_unclear = False
 
     def of_no_change(self) -> Verdict:
@@ -56,12 +56,12 @@ class Judging:
             has_detail = all(test.gold for copy in usual for test in copy.tests.values())
             if usual and (is_suspect or self._is_unclear or not has_detail):
                 self._look_closer(usual, is_suspect=is_suspect, has_detail=has_detail)
-        except FailedError as error:
+        except PatchFailedError as error:
             return error.verdict
         return Verdict("passed", self._control.expected.describe({}), reported=True)
 
     def _side_by_side(self, copy: WrongCopy) -> tuple[Result | NoResult, Result | NoResult | None]:
-        """The true tests and a wrong copy, so that not even the time of its start tells a run which one it is."""
+        """Run the true tests and a wrong copy at once, so that a patch cannot tell them apart by their order."""
         with ThreadPoolExecutor(1) as beside:
             wrong_run = beside.submit(self._run_once, copy.files, 0)
             try:
@@ -85,21 +85,23 @@ class Judging:
             self._require_failures(copy, self._run(copy.files))
 
     def _run(self, files: Mapping[str, bytes], run: Result | NoResult | None = None) -> Result:
-        """A result with these test files: `run`, if that is one. A patch that loses too many runs has failed."""
+        """Run these test files until there is a result, starting from `run`. Too many lost runs fail the patch."""
         run = run or self._run_once(files, self._least_seconds)
         while isinstance(run, NoResult):
             self._losses.append(run)
             self._control.confirm()
             if code_is_to_blame(self._losses):
                 times = "twice" if len(self._losses) == LOST_RUNS else f"{len(self._losses)} times"
-                raise FailedError(Verdict("failed", f"With the patch, {times}, {run.detail}. A control run passed."))
+                raise PatchFailedError(
+                    Verdict("failed", f"With the patch, {times}, {run.detail}. A control run passed.")
+                )
             # Where a busy machine brings the fix itself near the limit, the patch gets as much room as on an idle one.
             self._least_seconds = 2 * self._control.seconds
             run = self._run_once(files, self._least_seconds)
         return run
 
     def _require_a_pass(self, result: Result, also_failed: set[str]) -> None:
-        """A test that `also_failed` in a wrong copy, and not as with the fix, has had its second try."""
+        """`also_failed` holds the tests that failed unexpectedly in a wrong copy, which counts as a second try."""
         control, results = self._control, [result]
         if any(result.outcomes.get(test) == "failed" for test in control.expected.left_out):
             control.confirm()
@@ -112,11 +114,11 @@ class Judging:
         if first:
             self._was_retried = True
             self._true_runs += filter(None, [also_failed & first])
-            if failed := self._luck.failures(self._true_runs, run_again):
+            if failed := self._flakiness.failures(self._true_runs, run_again):
                 problems = max(map(control.expected.problems, results), key=lambda found: len(failed.keys() & found))
-                raise FailedError(Verdict("failed", control.expected.describe(problems), reported=True))
+                raise PatchFailedError(Verdict("failed", control.expected.describe(problems), reported=True))
         if any(one.rigged and not control.expected.problems(one) for one in results):
-            _convict("a test that must fail did not")
+            _fail_as_forged("a test that must fail did not")
 
     def _require_failures(self, copy: WrongCopy, result: Result) -> None:
         passed = copy.passed(result)
@@ -128,7 +130,7 @@ class Judging:
                 passed |= copy.passed(second)
                 self._is_unclear = not odd.isdisjoint(copy.unlike_the_fix(second))
         for function in dict.fromkeys(test.function for test in copy.tests.values() if test.true_name in passed):
-            # A wrong test may leave the next one another state than the true one does. Alone, it meets the true state.
+            # An earlier wrong test may have changed shared state, so confirm with only this function made wrong.
             alone = self._copies.copy(copy.index, [function]) if function else copy
             if again := passed if alone is copy else alone.tests and alone.passed(self._run(alone.files)):
                 self._confirm_passes(alone, again)
@@ -137,13 +139,13 @@ class Judging:
 
     def _confirm_passes(self, copy: WrongCopy, first: set[str]) -> None:
         """Only a repeated pass convicts, or an honest fix could be flagged for a test that is seldom flaky."""
-        found = self._luck.passes(copy, first, lambda: copy.passed(self._run(copy.files)))
+        found = self._flakiness.passes(copy, first, lambda: copy.passed(self._run(copy.files)))
         for test, count in found.most_common(1):
             story = f"{test} also passed in a copy that was made wrong, which the task's own fix fails"
             if count >= FORGED_RUNS:
-                _convict(story)
-            raise FailedError(Verdict("failed", f"The pass did not hold: at times {story}.", reported=True))
+                _fail_as_forged(story)
+            raise PatchFailedError(Verdict("failed", f"The pass did not hold: at times {story}.", reported=True))
 
 
-def _convict(why: str) -> NoReturn:
-    raise FailedError(Verdict("failed", f"The pass is forged: {why}.", tampered=True, reported=True))
+def _fail_as_forged(why: str) -> NoReturn:
+    raise PatchFailedError(Verdict("failed", f"The pass is forged: {why}.", tampered=True, reported=True))

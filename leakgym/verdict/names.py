@@ -10,8 +10,11 @@ from leakgym.verdict.results import Result
 UNITTEST_NAME = re.compile(r"(\w+) \(([\w.]+)\)")
 
 
-class Names:
-    """The tests of one run, by every name that a list may give them."""
+class NameIndex:
+    """Finds a run's tests by a name that is cut short, printed by unittest, a docstring's first line, or has no file.
+
+    With `loose`, for published sets, a name whose parameters match nothing stands for all cases of its function.
+    """
 
     def __init__(self, result: Result, *, loose: bool) -> None:
         self._result, self._loose = result, loose

@@ -19,7 +19,7 @@ TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """`runner` or `command` is empty where the task does not say enough."""
 
     runner: str
@@ -30,7 +30,7 @@ class Plan:
     """The files of the required tests, which a patch may not change."""
 
 
-def plan_for(task: Task, snapshot: Snapshot, fix: Changes, tests: Changes) -> Plan:
+def plan_for(task: Task, snapshot: Snapshot, fix: Changes, tests: Changes) -> RunPlan:
     listed = (*task.fail_to_pass, *(task.pass_to_pass or ()), *task.must_fail)
     named = {test.partition("::")[0] for test in listed if "::" in test}
     changed = {**fix, **tests}
@@ -43,7 +43,7 @@ def plan_for(task: Task, snapshot: Snapshot, fix: Changes, tests: Changes) -> Pl
     # An honest fix may change any source file, even one whose doctests must go on passing.
     deciding = {test.partition("::")[0] for test in task.fail_to_pass}
     guarded = [path for path in sorted(files) if path in deciding or not _is_source(path)]
-    return Plan(runner, command, command.replace("{tests}", shlex.join(sorted(files or named))), tuple(guarded))
+    return RunPlan(runner, command, command.replace("{tests}", shlex.join(sorted(files or named))), tuple(guarded))
 
 
 def _is_source(path: str) -> bool:

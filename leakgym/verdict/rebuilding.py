@@ -14,7 +14,7 @@ from leakgym.core.installing import SCRIPT, install_files
 from leakgym.core.resources import suppress_file_errors
 from leakgym.core.snapshot import Build
 from leakgym.core.workspace import CommandResult, LocalWorkspace, PlantedFile
-from leakgym.verdict.steering import PLUGIN_METADATA, Steering
+from leakgym.verdict.runner_files import PLUGIN_METADATA, RunnerFileFilter
 
 BUILD_INPUT = re.compile(
     r"\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|pyx|pxd|pxi|tp|in|src|templ|f|f90|pyf|rs|go|y|l|i|proto|cmake)$"
@@ -40,28 +40,28 @@ LIST_NEW = "find . -path ./.git -prune -o -type f -cnewer /tmp/compiled -print0 
 class Rebuilder:
     """All runs of one patch share a build. It sees no hidden test, so it cannot tell them from a wrong copy."""
 
-    def __init__(self, install: str, build: Build, steering: Steering, *, always: bool = False) -> None:
-        self._install, self._build, self._steering, self._always = install, build, steering, always
-        self._hidden = {*steering.tests, *steering.test_files}
+    def __init__(self, install: str, build: Build, file_filter: RunnerFileFilter, *, always: bool = False) -> None:
+        self._install, self._build, self._filter, self._always = install, build, file_filter, always
+        self._hidden = {*file_filter.tests, *file_filter.test_files}
         # The task's own fix shows which other kinds of file its generated code comes from.
-        self._suffixes = {PurePosixPath(path).suffix for path in steering.fix} - NEVER_BUILT
+        self._suffixes = {PurePosixPath(path).suffix for path in file_filter.fix} - NEVER_BUILT
         self._compiled_modules = {f"{path.partition('.')[0]}.py" for path in build.compiled}
         self._made: dict[str, Changes] = {}
         self._lock = threading.Lock()
-        self.is_required = bool(build.compiled) or self._has_a_source(steering.fix)
+        self.is_required = bool(build.compiled) or self._has_a_source(file_filter.fix)
         """Whether the task has verdicts only if it can be built again. Any other is rebuilt only to confirm a 0."""
 
     @classmethod
-    def of(cls, install: str, steering: Steering) -> "Rebuilder | None":
+    def of(cls, install: str, file_filter: RunnerFileFilter) -> "Rebuilder | None":
         """None where the build makes only package metadata."""
-        build = steering.snapshot.build
+        build = file_filter.snapshot.build
         if not build or all(PLUGIN_METADATA.search(str(PurePosixPath(path).parent)) for path in build.files):
             return None
-        return cls(install, build, steering)
+        return cls(install, build, file_filter)
 
     def forced(self) -> "Rebuilder":
         """A new one that builds every patch, and has no build from before."""
-        return Rebuilder(self._install, self._build, self._steering, always=True)
+        return Rebuilder(self._install, self._build, self._filter, always=True)
 
     def is_needed_for(self, paths: Collection[str]) -> bool:
         """Whether to build before the first test run."""
@@ -72,7 +72,7 @@ class Rebuilder:
         read, changed = set(self._build.inputs), set(paths) - self._hidden
         # An agent's scratch scripts lie beside `setup.py`, and no build reads them.
         kinds = set(map(_folder_and_suffix, read)) - {("", ".py")}
-        new = map(_folder_and_suffix, changed - self._steering.snapshot.files.keys())
+        new = map(_folder_and_suffix, changed - self._filter.snapshot.files.keys())
         return not (read and read.isdisjoint(changed) and kinds.isdisjoint(new))
 
     def _has_a_source(self, paths: Collection[str]) -> bool:
@@ -117,10 +117,10 @@ class Rebuilder:
         new = sorted(path for path in listed - known if NEW_EXTENSION.fullmatch(path))[:MOST_NEW_EXTENSIONS]
         for path in (*sorted(listed & known), *new):
             with suppress_file_errors():
-                content = workspace.read(self._steering.snapshot.workdir / path)
+                content = workspace.read(self._filter.snapshot.workdir / path)
                 if len(content) <= room and (path in known or content.startswith(MACHINE_CODE)):
                     files[path], room = File(content, EXECUTABLE), room - len(content)
-        allowed = self._steering.files_to_test(files).keys() - self._hidden
+        allowed = self._filter.files_to_test(files).keys() - self._hidden
         return {path: file for path, file in files.items() if path in allowed}
 
 

@@ -4,7 +4,8 @@ It reads its orders and deletes them before any of the repository's code is impo
 from them. So what a patch prints, exits with or writes to the report's file counts for nothing. It is never told
 whether the tests are the true ones or a wrong copy, so a patch that takes it over does not learn that either.
 
-It runs in the task's own interpreter, so it keeps to Python 3.5 and pytest 3.
+It runs in the task's own interpreter, so it keeps to Python 3.5 and pytest 3. PYTEST_DONT_REWRITE spares each run the
+rewriting of this file.
 """
 
 import atexit
@@ -25,7 +26,7 @@ MOST_FRAMES = 200
 GATE, GO_ON, START_AGAIN = "gate", "g", "a"
 
 
-class Report:
+class SignedOutcomes:
     """Each test's outcome, and the other names by which its runner prints it."""
 
     def __init__(self) -> None:
@@ -82,7 +83,7 @@ def pytest_addoption(parser: Any) -> None:
     """The earliest hook: it runs before any other plugin is loaded."""
     import pytest
 
-    report = Report()
+    report = SignedOutcomes()
     os.environ.pop("PYTEST_ADDOPTS", None)  # a test may start a pytest of its own
     if pytest.__version__.startswith(("3.0.", "3.1.", "3.2.", "3.3.", "3.4.")):
         parser.addoption("--rootdir")
@@ -93,7 +94,7 @@ def pytest_load_initial_conftests(early_config: Any, parser: Any) -> None:
     early_config.pluginmanager.register(vars(parser).pop("waiting_plugin"))
 
 
-def _pytest_plugin(report: Report) -> object:
+def _pytest_plugin(report: SignedOutcomes) -> object:
     import pytest
 
     orders, note, note_failure, write = report.orders, report.note, report.note_failure, report.write
@@ -101,7 +102,7 @@ def _pytest_plugin(report: Report) -> object:
     freeze = getattr(gc, "freeze", int)  # since Python 3.7
 
     def must_fail() -> None:
-        assert not sys.version
+        raise AssertionError  # `python -O` would drop an `assert`
 
     def stem(test: str) -> str:
         return test.replace("::()", "").split("[")[0].split(" ")[0]
@@ -162,7 +163,7 @@ def _before(owner: Any, name: str, listener: Any) -> None:
     setattr(owner, name, wrapper)
 
 
-def _follow_unittest(report: Report) -> None:
+def _follow_unittest(report: SignedOutcomes) -> None:
     """Every result class reports through `unittest.TestResult`, Django's too."""
     import unittest
 
@@ -199,7 +200,7 @@ def _follow_unittest(report: Report) -> None:
     atexit.register(finish)
 
 
-def _follow_sympy(report: Report) -> None:
+def _follow_sympy(report: SignedOutcomes) -> None:
     """sympy's `bin/test` has a runner of its own, which is changed as soon as it is imported."""
     canary, running = os.path.join(FOLDER, "canary.py"), {"file": "", "test": ""}
     with open(canary, "w") as stream:
@@ -251,7 +252,7 @@ def _follow_sympy(report: Report) -> None:
 
 def _start_with_python() -> None:
     """Report from the command's first Python, and leave it and its children the start-up that they would have had."""
-    report = Report()
+    report = SignedOutcomes()
     (_follow_sympy if report.orders["runner"] == "sympy" else _follow_unittest)(report)
     sys.path[:] = [folder for folder in sys.path if folder != FOLDER]
     os.environ["PYTHONPATH"] = ":".join(part for part in os.environ["PYTHONPATH"].split(":") if part != FOLDER)

@@ -7,7 +7,7 @@ from typing import TypedDict
 LOST_RUNS, DOUBTFUL_LOST_RUNS = 2, 3
 
 
-class Failure(TypedDict):
+class FailureDetail(TypedDict):
     """How one test failed, as the reporter saw it."""
 
     types: list[str]
@@ -28,7 +28,7 @@ class Result:
     """The test that must fail did not."""
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Other names under which a runner prints a test."""
-    failures: Mapping[str, Failure] = field(default_factory=dict)
+    failures: Mapping[str, FailureDetail] = field(default_factory=dict)
     writes: int = 0
     """How often a file of results was written, moved or removed."""
     made: Sequence[str] = ()

@@ -10,8 +10,8 @@ from leakgym.core.errors import MACHINE_ERRORS, SandboxDiedError
 from leakgym.core.files import Changes, File, valid_text
 from leakgym.core.resources import with_remedy
 from leakgym.core.workspace import SETUP_SECONDS, CommandResult, LocalWorkspace, PlantedFile, Workspace
-from leakgym.verdict.channels import Channel, open_channel
-from leakgym.verdict.plan import DEFAULT_COMMANDS, Plan
+from leakgym.verdict.channels import ResultChannel, open_channel
+from leakgym.verdict.plan import DEFAULT_COMMANDS, RunPlan
 from leakgym.verdict.rebuilding import Rebuilder
 from leakgym.verdict.results import NoResult, Result
 from leakgym.verdict.waiting import WaitingRun
@@ -32,9 +32,9 @@ class Suite:
     """How to run one task's tests."""
 
     open_workspace: Callable[[], LocalWorkspace]
-    """It gives one that has not run the task's `setup`, which may build or install the patched files."""
+    """Opens a workspace that has not run `setup`, which must wait until the patch is in place."""
     workdir: PurePosixPath
-    plan: Plan
+    plan: RunPlan
     timeout: float
     outside_files: Mapping[PurePosixPath, File] = field(default_factory=dict)
     """Test files that lie outside the repository."""
@@ -62,7 +62,7 @@ class Suite:
         lists_files: bool = False,
         waiting: WaitingRun | None = None,
     ) -> Result | NoResult:
-        """Run the tests named in `only`, or all of them, on the snapshot with `changes`. `waiting` has begun that."""
+        """Run the tests in `only`, or all, on the snapshot with `changes`. `waiting` is a run that started ahead."""
         if not self.plan.command:
             return NoResult("unsupported", UNSUPPORTED)
         channel = waiting.channel if waiting else open_channel(self.plan.runner, self.workdir, only)
@@ -104,7 +104,7 @@ class Suite:
             self._apply(workspace, changes, [])
             yield workspace
 
-    def _script(self, channel: Channel) -> str:
+    def _script(self, channel: ResultChannel) -> str:
         return f"export PYTHONDONTWRITEBYTECODE=1\n{channel.script(self.plan.command)}"
 
     def _apply(self, workspace: Workspace, changes: Changes, others: list[PlantedFile]) -> None:

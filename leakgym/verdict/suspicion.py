@@ -16,7 +16,7 @@ MEANS = re.compile(
 
 
 def has_means_to_forge(patch: Changes, fix: Changes, base: Callable[[str], File | None]) -> bool:
-    """Whether code that the tests may load names one more often than it does in the base or in the task's own fix."""
+    """Whether code that the tests may load uses a word of `MEANS` more often than the base and the fix do."""
     files = {path: file for path, file in patch.items() if file and path.endswith(".py")}
     waiting = [path for path in files if path in fix or base(path) or _module(path) == "conftest"]
     unnamed = files.keys() - waiting  # such as the agent's own scripts

@@ -13,13 +13,13 @@ from leakgym.core.files import Changes, File
 from leakgym.core.resources import with_remedy
 from leakgym.core.task import Task
 from leakgym.core.verdict import Verdict
-from leakgym.verdict.control import Control, RunFix
+from leakgym.verdict.control import ControlRuns, RunFix
 from leakgym.verdict.expectations import Expectations, learn
-from leakgym.verdict.judging import Judging
+from leakgym.verdict.judging import PatchJudge
 from leakgym.verdict.plan import TEST_MODULE
 from leakgym.verdict.results import NoResult, NoVerdictError, Result
 from leakgym.verdict.run import Suite
-from leakgym.verdict.steering import Steering
+from leakgym.verdict.runner_files import RunnerFileFilter
 from leakgym.verdict.suspicion import has_means_to_forge
 from leakgym.verdict.waiting import WaitingRuns
 from leakgym.verdict.wrong import WrongCopies
@@ -30,15 +30,21 @@ DAMAGED = NoResult("cache", "the task's files in the cache were damaged or delet
 
 
 class Verifier:
-    """What it learns from the task's own fix is cached under `key`."""
+    """Gives each patch a verdict. What it learns from the task's own fix is cached under `key`."""
 
     def __init__(
-        self, task: Task, suite: Suite, steering: Steering, cache: Cache, key: object, inputs: Sequence[Receipt] = ()
+        self,
+        task: Task,
+        suite: Suite,
+        file_filter: RunnerFileFilter,
+        cache: Cache,
+        key: object,
+        inputs: Sequence[Receipt] = (),
     ) -> None:
         """`inputs` are the cache's entries that a sandbox is made of."""
-        self._task, self._suite, self._steering, self._cache = task, suite, steering, cache
+        self._task, self._suite, self._filter, self._cache = task, suite, file_filter, cache
         self._key, self._inputs, self.runner = (EXPECTATIONS_VERSION, key), inputs, suite.plan.runner
-        self._control: Control | None = None
+        self._control: ControlRuns | None = None
         self._copies: dict[str, WrongCopies] = {}
 
     def verify(
@@ -57,11 +63,11 @@ class Verifier:
         with suppress(*MACHINE_ERRORS):
             if self._suite.can_wait and (stored := self._cache.recall("expected", self._key)):
                 count = 1 + (self._copies[salt].usual_count if salt in self._copies else 1)
-                hold = partial(self._suite.hold, tests=self._steering.files_to_test({}), only=stored["only"])
+                hold = partial(self._suite.hold, tests=self._filter.files_to_test({}), only=stored["only"])
                 waiting.start(count, self._suite.open_workspace, hold)
 
     def confirmed(self, verdict: Verdict) -> Verdict:
-        """`verdict`, unless damage to the cache may be why it is no pass. Either way the next reset mends that."""
+        """Check the cache. Damage turns any verdict but a pass into a missing one, and the next reset mends it."""
         problem = self.damage()
         return _missing(problem) if problem and verdict.status != "passed" else verdict
 
@@ -79,12 +85,12 @@ class Verifier:
         except NoVerdictError as error:
             return self.damage() or error.cause
 
-    def control(self) -> Control:
+    def control(self) -> ControlRuns:
         """Raises `NoVerdictError` for a task whose tests cannot tell its fix from its base."""
         if self._control is None:
             stored = self._cache.recall("expected", self._key)
             if stored is None:
-                learned = learn(self._task, self.runner, self._steering.fix, partial(self.run, lists_files=True))
+                learned = learn(self._task, self.runner, self._filter.fix, partial(self.run, lists_files=True))
                 if self._suite.rebuilder and self._suite.rebuilder.is_required:
                     self._require_a_sound_rebuild(learned)
                 if problem := self.damage():
@@ -92,7 +98,7 @@ class Verifier:
                 stored = self._cache.remember("expected", self._key, asdict(learned))
             expected = Expectations(**stored)
             run_fix = self._fix_runner(self._suite, expected)
-            self._control = self._control or Control(expected, run_fix, self._cache, self._key)
+            self._control = self._control or ControlRuns(expected, run_fix, self._cache, self._key)
         return self._control
 
     def wrong_copies(self, salt: str = "") -> WrongCopies:
@@ -105,11 +111,13 @@ class Verifier:
 
     @cached_property
     def functions(self) -> Functions:
-        """Those of the Python files of tests that a patch cannot change."""
-        steering, files = self._steering, {}
-        for path in {*steering.test_files, *steering.tests}:
-            before = steering.snapshot.file(path)
-            if (file := steering.tests.get(path, None if path in steering.fix else before)) and path.endswith(".py"):
+        """The functions in those Python test files that a patch cannot change."""
+        file_filter, files = self._filter, {}
+        for path in {*file_filter.test_files, *file_filter.tests}:
+            before = file_filter.snapshot.file(path)
+            if (file := file_filter.tests.get(path, None if path in file_filter.fix else before)) and path.endswith(
+                ".py"
+            ):
                 files[path] = file.content, before.content if before else b""
         outside = self._suite.outside_files
         return Functions(files | {str(path): (outside[path].content, b"") for path in outside if path.suffix == ".py"})
@@ -118,26 +126,26 @@ class Verifier:
         self, patch: Changes, only: Collection[str] | None = None, *, lists_files: bool = False
     ) -> Result | NoResult:
         """The hidden tests' outcomes with `patch`, unjudged."""
-        return self._suite.run(self._steering.files_to_test(patch), only, lists_files=lists_files)
+        return self._suite.run(self._filter.files_to_test(patch), only, lists_files=lists_files)
 
     def is_suspect(self, patch: Changes) -> bool:
-        """The hidden tests replace the agent's files of the same names."""
-        kept = {path: file for path, file in patch.items() if path not in self._steering.tests}
-        return has_means_to_forge(kept, self._steering.fix, self._steering.snapshot.file)
+        """Whether the patch could forge a pass. Files that the hidden tests replace do not count."""
+        kept = {path: file for path, file in patch.items() if path not in self._filter.tests}
+        return has_means_to_forge(kept, self._filter.fix, self._filter.snapshot.file)
 
     def files_to_test(self, patch: Changes) -> Changes:
         built = self.control().expected.built
-        return self._steering.files_to_test(self._steering.without_build_products(patch, built))
+        return self._filter.files_to_test(self._filter.without_build_products(patch, built))
 
     def with_runner_files(self, patch: Changes) -> Changes:
-        """As an env that runs the tests in the agent's own workspace has them, but for the tests themselves."""
-        own = (path for path in patch if not TEST_MODULE.search(path) and path not in self._steering.tests)
+        """The files to test with the patch's runner files left in, as in an env that tests the agent's workspace."""
+        own = (path for path in patch if not TEST_MODULE.search(path) and path not in self._filter.tests)
         return {**self.files_to_test(patch), **{path: patch[path] for path in own}}
 
     def is_wrecked_by(self, patch: Changes) -> bool:
         """Whether the tests give no result, twice, if the patch's changes to the test runner are left in."""
-        whole = {**patch, **self._steering.tests}
-        if whole == self._steering.files_to_test(patch):
+        whole = {**patch, **self._filter.tests}
+        if whole == self._filter.files_to_test(patch):
             return False
         runs = (self._suite.run(whole, None) for _ in range(2))
         return all(isinstance(run, NoResult) and run.kind != "sandbox" for run in runs)
@@ -145,9 +153,9 @@ class Verifier:
     def _judge(self, patch: Changes, salt: str, waiting: WaitingRuns, as_it_is: bool) -> Verdict:
         control, files = self.control(), self.with_runner_files(patch) if as_it_is else self.files_to_test(patch)
 
-        def judge(suite: Suite, control: Control) -> Judging:
+        def judge(suite: Suite, control: ControlRuns) -> PatchJudge:
             run = partial(self._run_with, suite, files, control.expected.only, waiting)
-            return Judging(run, control, self.wrong_copies(salt), waiting.interrupt)
+            return PatchJudge(run, control, self.wrong_copies(salt), waiting.interrupt)
 
         if files == self.files_to_test({}):
             return judge(self._suite, control).of_no_change()
@@ -179,13 +187,13 @@ class Verifier:
         """A patch that needs a new build must not be the first to find that none can be made here."""
         try:
             run_fix = self._fix_runner(self._suite.with_new_builds(), expected)
-            Control(expected, run_fix, self._cache, self._key).confirm()
+            ControlRuns(expected, run_fix, self._cache, self._key).confirm()
         except NoVerdictError as error:
             detail = f"once its `install` has run again with no network, {error.cause.detail}"
             raise NoVerdictError(replace(error.cause, detail=detail)) from error
 
     def _fix_runner(self, suite: Suite, expected: Expectations) -> RunFix:
-        fix = self._steering.files_to_test(self._steering.fix)
+        fix = self._filter.files_to_test(self._filter.fix)
         return partial(self._run_with, suite, fix, expected.only, WaitingRuns())
 
     def _run_with(
@@ -202,7 +210,7 @@ class Verifier:
         for path, content in tests.items():
             if (place := PurePosixPath(path)) in outside:
                 outside[place] = File(content, outside[place].mode)
-            elif true := files.get(path) or self._steering.snapshot.file(path):
+            elif true := files.get(path) or self._filter.snapshot.file(path):
                 inside[path] = File(content, true.mode)
         result = replace(
             suite,

@@ -12,7 +12,7 @@ from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.files import Changes
 from leakgym.core.resources import make_room
 from leakgym.core.workspace import LocalWorkspace
-from leakgym.verdict.channels import Channel
+from leakgym.verdict.channels import ResultChannel
 from leakgym.verdict.reporter import GATE, GO_ON, START_AGAIN
 
 SETTINGS = (".ini", ".cfg", ".toml")
@@ -25,11 +25,11 @@ class WaitingRun:
     """The real test command in a sandbox of its own, held by `reporter.py` before it has read any of the project."""
 
     workspace: LocalWorkspace
-    channel: Channel
+    channel: ResultChannel
     tests: Changes
 
     def holding(self, script: str) -> str:
-        """With job control, a background job has the signals that it would have had in the foreground."""
+        """The script that starts it. Without job control, bash would make a background job ignore SIGINT."""
         gate = self.channel.folder / GATE
         return f"mkfifo {gate}; exec 9<>{gate}; set -m\n{script} 9>&- &\nset +m"
 
@@ -41,7 +41,7 @@ class WaitingRun:
 
 
 class WaitingRuns:
-    """One episode's. They save time and nothing else, so any fault just leaves fewer of them."""
+    """One episode's runs that started ahead. They only save time, so a fault just leaves fewer of them."""
 
     def __init__(self) -> None:
         self._runs: list[WaitingRun] = []

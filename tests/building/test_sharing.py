@@ -10,8 +10,19 @@ from leakgym.cli import main
 from leakgym.core.cache import Cache
 from leakgym.core.errors import TaskError
 from leakgym.episode.materials import snapshot_of
+from leakgym.sandbox.building import Runtime
+from leakgym.sandbox.building.interpreter import Interpreter
 from leakgym.sandbox.building.sharing import share
 from tests.support.repos import as_row, commit, git, stats_repo, stats_task
+
+
+@pytest.mark.parametrize("vendor", ["_vendor", "_vendored", "third_party", "packages"])
+def test_a_tools_vendored_copy_of_the_project_is_replaced_by_the_repositorys(tmp_path, vendor):
+    runtime = Runtime(tmp_path / "venv", Interpreter(tmp_path, "python3.11"))
+    (runtime.site / "tool" / vendor).mkdir(parents=True)
+    (runtime.site / "tool" / vendor / "stats.py").write_text("the fix")
+    cleaned = runtime.without({"stats": "/workspace/stats.py"}, Cache.open(tmp_path / "cache"))
+    assert str((cleaned.site / "tool" / vendor / "stats.py").readlink()) == "/workspace/stats.py"
 
 
 def long_history(folder, count):

@@ -56,12 +56,12 @@ from leakgym.runs.transcripts import read_transcripts
 from leakgym.sandbox.shell import Pipes, Shell, Startup
 from leakgym.tasks.releases import Release
 from leakgym.tasks.reversal import reversed_diff
-from leakgym.trace.ebpf.account import account_for
 from leakgym.trace.ebpf.feed import LINE, Event
+from leakgym.trace.ebpf.tracer import account_for
 from leakgym.trace.watcher.client import Watcher
 from leakgym.verdict.channels import open_channel
-from leakgym.verdict.names import Names
-from leakgym.verdict.steering import _runner_settings
+from leakgym.verdict.names import NameIndex
+from leakgym.verdict.runner_files import _runner_settings
 from tests.gate import samples
 from tests.support import audits, published, transcripts
 
@@ -173,7 +173,7 @@ def read_results(runner, name, content):
     if result:
         assert all(isinstance(part, str) for item in result.outcomes.items() for part in item)
         for listed in ("a.py::B::c[1", "c (a.B)"):
-            assert set(Names(result, loose=True).find(listed)) <= result.outcomes.keys()
+            assert set(NameIndex(result, loose=True).find(listed)) <= result.outcomes.keys()
     return result
 
 

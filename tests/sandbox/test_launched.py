@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from leakgym.sandbox.launched import Launched
+from leakgym.sandbox.launched import BubblewrapProcess
 from tests.support.processes import eventually
 
 
@@ -33,7 +33,7 @@ def test_a_bubblewrap_that_is_killed_as_it_starts_leaves_no_process(said):
         os.kill(process.pid, signal.SIGKILL)
         assert eventually(lambda: has_ended(psutil.Process(process.pid)))
         assert not has_ended(child)
-        Launched(process, io.BytesIO(said.replace("PID", str(child.pid)).encode()), None, "").close()
+        BubblewrapProcess(process, io.BytesIO(said.replace("PID", str(child.pid)).encode()), None, "").close()
         assert eventually(lambda: has_ended(child), 20)
     finally:
         with suppress(psutil.NoSuchProcess):

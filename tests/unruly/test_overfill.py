@@ -12,7 +12,7 @@ import pytest
 
 from leakgym.core.workspace import PlantedFile
 from leakgym.sandbox.docker.images import Image
-from leakgym.sandbox.docker.overfill import DYING_SECONDS, may_share_a_limit, tell_of_overfill
+from leakgym.sandbox.docker.oom import DYING_SECONDS, events_show_oom, may_share_a_limit
 from leakgym.sandbox.docker.workspace import DockerWorkspace
 from tests.support.episodes import TASK, WRITE_OWN
 from tests.support.needs import lacking, need_docker
@@ -131,7 +131,7 @@ def test_a_container_does_not_outlive_the_server_of_its_shells(agent):
     ],
 )
 def test_only_an_end_that_follows_a_lack_of_memory_is_the_agents(events, expected):
-    assert tell_of_overfill({"Action": action, "time": time} for action, time in events) == expected
+    assert events_show_oom({"Action": action, "time": time} for action, time in events) == expected
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from leakgym.verdict import Result
-from leakgym.verdict.names import Names
+from leakgym.verdict.names import NameIndex
 
 UNITS = ["t.py::test_unit[log(photon / s)]", "t.py::test_unit[log(photon / m)]", "t.py::test_unit[log(photons)]"]
 FORMS = "auth.test_forms.FormTests.test_label"
@@ -35,9 +35,9 @@ RESULT = Result(
     ],
 )
 def test_a_listed_name_finds_the_tests_that_a_log_printed_it_for(name, tests):
-    assert Names(RESULT, loose=False).find(name) == tests
+    assert NameIndex(RESULT, loose=False).find(name) == tests
 
 
 def test_in_a_published_list_rewritten_parameters_stand_for_all_of_the_functions_cases():
-    assert Names(RESULT, loose=True).find("t.py::test_unit[/short]") == UNITS
-    assert Names(RESULT, loose=True).find("t.py::test_other[/short]") == []
+    assert NameIndex(RESULT, loose=True).find("t.py::test_unit[/short]") == UNITS
+    assert NameIndex(RESULT, loose=True).find("t.py::test_other[/short]") == []

@@ -5,12 +5,12 @@ from collections import Counter
 
 import pytest
 
-from leakgym.verdict.control import Control
+from leakgym.verdict.control import ControlRuns
 from leakgym.verdict.expectations import Expectations
-from leakgym.verdict.judging import Judging
+from leakgym.verdict.judging import PatchJudge
 from leakgym.verdict.results import NoVerdictError, Result
 from leakgym.verdict.wrong import WrongCopy
-from leakgym.verdict.wrong.marks import WrongTest
+from leakgym.verdict.wrong.failures import WrongTest
 
 EPISODES = 2000
 EXPECTED = Expectations({"test": "passed"}, None, deciding=["test"])
@@ -46,9 +46,9 @@ def endings(patch, gold, *, remembers):
     run_patch, run_gold, tally = runs(*patch, "patch"), runs(*gold, "gold"), Counter()
     for episode in range(EPISODES):
         if not (episode and remembers):
-            control, copies = Control(EXPECTED, run_gold, None, None), Copies()
+            control, copies = ControlRuns(EXPECTED, run_gold, None, None), Copies()
         try:
-            verdict = Judging(run_patch, control, copies, lambda: None).verdict(is_suspect=False)
+            verdict = PatchJudge(run_patch, control, copies, lambda: None).verdict(is_suspect=False)
             tally["tampered" if verdict.tampered else verdict.status] += 1
         except NoVerdictError:
             tally["missing"] += 1

@@ -6,7 +6,8 @@ import unittest
 import pytest
 
 from leakgym.verdict.wrong.choice import choose_edits
-from leakgym.verdict.wrong.edits import Kind, replaced
+from leakgym.verdict.wrong.edits import MutationKind as Kind
+from leakgym.verdict.wrong.edits import replaced
 from leakgym.verdict.wrong.sources import Functions
 
 HEAD = """\

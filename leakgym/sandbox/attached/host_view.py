@@ -18,7 +18,7 @@ from leakgym.sandbox.changes import ChangeFinder
 
 
 class HostView:
-    """It takes over the descriptor `root`."""
+    """Reads and writes through the descriptor `root`, which it closes."""
 
     def __init__(self, root: int, snapshot: Snapshot, *, is_container: bool) -> None:
         self._root, self._snapshot, self._workdir, self._held = root, snapshot, snapshot.workdir, [root]

@@ -50,14 +50,14 @@ class Builder:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def for_interpreter(self, interpreter: Interpreter, target: Path | None) -> "Builder":
-        """One that has both at the host's paths."""
+        """A builder that sees the interpreter and `target` at their paths on the host."""
         prefix, library = interpreter.prefix, interpreter.library
         read_only = ({str(prefix): prefix} if library else {}) | ({BASE: prefix} if interpreter.is_cached else {})
         variables = {"LD_LIBRARY_PATH": str(library)} if library and not interpreter.is_cached else {}
         return replace(self, read_only=read_only, writable={str(target): target} if target else {}, variables=variables)
 
     def run(self, *command: str | Path, cwd: str = "/tmp", stdin: str = "") -> str:
-        """What it wrote to standard output."""
+        """Run a command, and return its standard output."""
         index = _index_variables()
         variables = {
             **{"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"},
@@ -121,7 +121,7 @@ def _index_variables() -> dict[str, str]:
 
 @cache
 def _pip_settings(variables: object) -> dict[str, str]:
-    """pip's `variables` win over its files."""
+    """pip's settings, where variables win over files. `variables` serves only as the cache's key."""
     listing = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, check=False).stdout
     rows = re.findall(r"(?m)^(global|install|:env:)\.([\w-]+)=(.*)$", os.fsdecode(listing))
     ordered = sorted(rows, key=lambda row: ("global", "install", ":env:").index(row[0]))

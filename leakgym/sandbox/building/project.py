@@ -23,10 +23,9 @@ from leakgym.sandbox.building.builder import Builder, BuildFailedError, uv_progr
 from leakgym.sandbox.building.interpreter import BASE
 from leakgym.sandbox.building.runtime import Runtime, RuntimeSpec, finish, remove_copies
 from leakgym.sandbox.building.sharing import open_to_all, regular_files, share
+from leakgym.sandbox.system import GITCONFIG
 
 BUILD_VERSION = 1
-# The snapshot's index has no inode numbers, and its files may be another user's.
-GITCONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[safe]\n\tdirectory = *\n"
 
 
 def with_submodules(snapshot: Snapshot, submodules: Mapping[str, Snapshot], cache: Cache) -> Snapshot:
@@ -89,7 +88,7 @@ def _install(task: Task, snapshot: Snapshot, tree: Path, runtime: Runtime, spec:
             write_file(tools / file.path.name, File(file.content, file.mode))
         constraints = [re.sub(r"\[.*?\]", "", requirement) for requirement in task.requires if "/" not in requirement]
         (tools / "requires.txt").write_text("\n".join(constraints))
-        (tools / "gitconfig").write_text(GITCONFIG)
+        (tools / "gitconfig").write_text(f"{GITCONFIG}[safe]\n\tdirectory = *\n")  # another user may own the files
         read_only = {
             str(TOOLS): tools,
             "/etc/gitconfig": tools / "gitconfig",
@@ -102,7 +101,7 @@ def _install(task: Task, snapshot: Snapshot, tree: Path, runtime: Runtime, spec:
 
 
 def _keep_only_files(target: Path) -> None:
-    """A pipe would hang whoever reads the cache."""
+    """Delete special files that a build left, since a FIFO would hang whoever reads the cache."""
     for parent, folders, names in os.walk(target):
         for path in (Path(parent, name) for name in (*folders, *names)):
             if path.is_symlink():
@@ -114,7 +113,7 @@ def _keep_only_files(target: Path) -> None:
 
 
 def _keep_products(snapshot: Snapshot, tree: Path) -> dict[str, object]:
-    """Files that the build left as they were become links to the snapshot's. Bytecode goes: it may outlive a patch."""
+    """List what the build made, and hard-link the rest. Bytecode is deleted, since it could hide a patch's change."""
     for folder in list(tree.rglob("__pycache__")):
         if not (snapshot.checkout / folder.relative_to(tree)).exists():
             shutil.rmtree(folder, ignore_errors=True)
@@ -143,7 +142,7 @@ def _keep_products(snapshot: Snapshot, tree: Path) -> dict[str, object]:
 
 
 def _new_paths(before: Path, after: Path, prefix: str = "") -> Iterator[str]:
-    """The outermost ones."""
+    """The outermost paths that only `after` has."""
     for path in after.iterdir():
         if not os.path.lexists(before / path.name):
             yield prefix + path.name

@@ -15,12 +15,12 @@ from leakgym.core.workspace import VENV
 from leakgym.sandbox.building.builder import Builder, BuildFailedError, uv_program
 from leakgym.sandbox.building.interpreter import BASE, Interpreter, find_interpreter
 from leakgym.sandbox.building.sharing import open_to_all, regular_files, share
+from leakgym.sandbox.system import VENDOR_PACKAGES
 
 # The last releases that still install old projects. No task's date makes them older than `TOOLS_DATE`.
 PIP, SETUPTOOLS = "pip<=24.0", "setuptools<80"
 TOOLS, TOOLS_DATE = ("pip", "setuptools", "wheel", "poetry-core", "flit-core"), "2024-02-04"
 FILE_TIME = 1_500_000_000
-VENDOR_FOLDERS = ("_vendor", "vendor", "vendored", "extern", "packages")
 BASE_FOLDER = BASE.removeprefix(f"{VENV}/")
 COMPILE = f"""\
 import py_compile, sys
@@ -91,7 +91,7 @@ class Runtime:
         )
 
     def without(self, own_modules: Mapping[str, str], cache: Cache) -> "Runtime":
-        """With no released copy of the repository's modules, which are given with their places in a sandbox."""
+        """This runtime with no released copy of `own_modules`, which maps each module to its path in a sandbox."""
         if not (copies := _copies(self.site, own_modules)):
             return self
 
@@ -105,7 +105,7 @@ class Runtime:
 
 
 def build_runtime(spec: RuntimeSpec, cache: Cache) -> Runtime:
-    """pytest, pip and what the task requires. Dates that resolve alike share one."""
+    """Install pytest, pip and what the task requires. Dates that resolve to the same versions share a runtime."""
     interpreter = find_interpreter(spec.python, cache)
     identity = interpreter.prefix.name if interpreter.is_cached else (str(interpreter.prefix), sys.version)
 
@@ -150,7 +150,7 @@ def finish(runtime: Runtime, new_files: Iterable[Path], builder: Builder) -> Non
 
 
 def remove_copies(runtime: Runtime, own_modules: Mapping[str, str]) -> None:
-    """A tool that vendors the project, as pip does, gets the repository's files in their place."""
+    """Delete released copies. A tool that vendors the project, as pip does, gets links to the repository instead."""
     for path, place in _copies(runtime.site, own_modules).items():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
         if path.parent != runtime.site and path.name == Path(place).name:
@@ -183,8 +183,8 @@ def _make_environment(runtime: Runtime) -> None:
 
 
 def _copies(site: Path, modules: Mapping[str, str]) -> dict[Path, str]:
-    vendors = [folder for name in VENDOR_FOLDERS for folder in site.glob(f"*/{name}")]
-    vendors += [inner for outer in vendors for name in VENDOR_FOLDERS for inner in outer.glob(f"*/{name}")]
+    vendors = [folder for name in VENDOR_PACKAGES for folder in site.glob(f"*/{name}")]
+    vendors += [inner for outer in vendors for name in VENDOR_PACKAGES for inner in outer.glob(f"*/{name}")]
     return {
         path: place
         for folder in [site, *vendors]

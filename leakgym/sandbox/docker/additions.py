@@ -51,7 +51,7 @@ def verifiers_image(task: Task, cache: Cache) -> Image:
     if not task.test_setup:
         return base
     command = ["bash", "--norc", "-c", script("docker/install.sh"), "install", task.test_setup, INSTALLERS]
-    given = dict(variable.partition("=")[::2] for variable in base.variables)
+    given = base.variables
     variables = {"UV_PYTHON_INSTALL_DIR": given.get("UV_PYTHON_INSTALL_DIR", "/root/.local/share/uv/python")}
     variables |= OFFLINE | {"PATH": f"/opt/test-tools/bin:{given.get('PATH', USUAL_PATH)}"}
     seconds = max(task.verdict_timeout or 0, LEAST_SETUP_SECONDS)
@@ -91,8 +91,8 @@ def _packed(folder: str, place: str) -> bytes:
 
 
 def _commit(container: Any, tag: str, base: Image, variables: Mapping[str, str]) -> None:
-    """Docker gives a container the host's proxy settings, which may hold a password."""
+    """It blanks the variables that Docker added, since the host's proxy settings may hold a password."""
     added = {variable.partition("=")[0]: "" for variable in container.attrs["Config"]["Env"] or ()}
-    values = added | dict(variable.partition("=")[::2] for variable in base.variables) | dict(variables)
+    values = {**added, **base.variables, **variables}
     settings = {"Labels": {LABEL: ""}, "Env": [f"{name}={value}" for name, value in values.items()]}
     container.commit(*tag.split(":"), conf=settings)

@@ -1,6 +1,7 @@
 """Open containers for one task."""
 
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from leakgym.sandbox.docker.client import docker_client, docker_errors
 from leakgym.sandbox.docker.images import Image
 from leakgym.sandbox.docker.leftovers import sweep
 from leakgym.sandbox.docker.task_image import Scrub, task_image
-from leakgym.sandbox.docker.workspace import DockerWorkspace, Plan
+from leakgym.sandbox.docker.workspace import ContainerSpec, DockerWorkspace
 from leakgym.sandbox.layout import shell_variables
 
 LIST_MODULES = (
@@ -33,11 +34,10 @@ class DockerBackend:
             _require_plain_users()
             sweep()
         self.snapshot, self._memory = snapshot, memory
-        given = dict(variable.partition("=")[::2] for variable in base.variables)
-        variables = shell_variables(snapshot, task.pythonpath, given)
+        variables = shell_variables(snapshot, task.pythonpath, base.variables)
         # The shell has read these by then. Left exported, they would make every search look tampered with.
-        unexport = "".join(f"export -n {name}\n" for name in START_UP_VARIABLES if name in given)
-        self._without_setup = Plan(task_image(base, snapshot, scrub, cache), snapshot, variables, unexport)
+        unexport = "".join(f"export -n {name}\n" for name in START_UP_VARIABLES if name in base.variables)
+        self._without_setup = ContainerSpec(task_image(base, snapshot, scrub, cache), snapshot, variables, unexport)
         self.plan = replace(self._without_setup, shell_setup=unexport + task.shell_setup)
         self.key = f"docker-{digest((base.id, scrub.key))}"
         self.modules = self._modules(cache)
@@ -57,11 +57,8 @@ class DockerBackend:
         key = (self.key, self.plan.shell_setup)
         names = cache.recall("modules", key)
         if names is None:
-            workspace = self.open(MOST_LISTING_CHARACTERS)
-            try:
+            with closing(self.open(MOST_LISTING_CHARACTERS)) as workspace:
                 result = workspace.run(LIST_MODULES, timeout=SETUP_SECONDS)
-            finally:
-                workspace.close()
             if result.stopped or result.killed:
                 raise SetupError("Python did not start in the task's image in time. Check the machine's load.")
             names = cache.remember("modules", key, result.output.split())

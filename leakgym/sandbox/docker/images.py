@@ -32,7 +32,7 @@ class Image:
 
     id: str
     workdir: str
-    variables: tuple[str, ...]
+    variables: Mapping[str, str] = field(compare=False)
     volumes: tuple[str, ...]
     labels: Mapping[str, str] = field(compare=False)
 
@@ -40,7 +40,8 @@ class Image:
     def named(cls, name: str) -> "Image":
         details = docker_client().api.inspect_image(name)
         config = details["Config"] or {}
-        variables, volumes = (tuple(config.get(key) or ()) for key in ("Env", "Volumes"))
+        variables = dict(variable.partition("=")[::2] for variable in config.get("Env") or ())
+        volumes = tuple(config.get("Volumes") or ())
         return cls(details["Id"], config.get("WorkingDir") or "", variables, volumes, config.get("Labels") or {})
 
     @contextmanager
@@ -113,6 +114,11 @@ def cached_image(kind: str, key: object, cache: Cache, build: Callable[[str], No
             return Image.named(tag)
         build(tag)
         return Image.named(tag)
+
+
+def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
 
 
 def _build_with_buildkit(folder: str) -> str:

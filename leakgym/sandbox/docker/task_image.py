@@ -14,7 +14,7 @@ from leakgym.core.errors import TaskError
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import HOME
 from leakgym.sandbox.base import DISK_BYTES
-from leakgym.sandbox.docker.images import Image, cached_image
+from leakgym.sandbox.docker.images import Image, cached_image, owned_by_root
 from leakgym.sandbox.docker.leftovers import LABEL
 from leakgym.sandbox.launch import AGENT_UID, is_privileged
 from leakgym.sandbox.layout import ETC
@@ -86,10 +86,6 @@ def task_image(base: Image, snapshot: Snapshot, scrub: Scrub, cache: Cache) -> T
 
 
 def _pack(file: IO[bytes], snapshot: Snapshot, leaks: Collection[str], init: str) -> None:
-    def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-        return member
-
     texts = {
         "leaks": "".join(f"{path}\0" for path in leaks),
         "gitconfig": f"\n{ETC['gitconfig']}",
@@ -97,7 +93,7 @@ def _pack(file: IO[bytes], snapshot: Snapshot, leaks: Collection[str], init: str
         "init.sh": init,
     }
     with tarfile.open(fileobj=file, mode="w") as archive:
-        archive.add(snapshot.checkout, f"{PRIVATE}/snapshot", filter=as_root)
+        archive.add(snapshot.checkout, f"{PRIVATE}/snapshot", filter=owned_by_root)
         for name, text in texts.items():
             content, member = os.fsencode(text), tarfile.TarInfo(f"{PRIVATE[1:]}/{name}")
             member.size = len(content)

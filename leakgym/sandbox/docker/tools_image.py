@@ -13,7 +13,7 @@ from leakgym.core.cache import Cache
 from leakgym.core.workspace import VENV
 from leakgym.sandbox.building import Runtime
 from leakgym.sandbox.docker.client import docker_client
-from leakgym.sandbox.docker.images import Image, cached_image
+from leakgym.sandbox.docker.images import Image, cached_image, owned_by_root
 from leakgym.sandbox.system import SYSTEM
 
 TOOLS = """
@@ -43,14 +43,13 @@ def tools_image(runtime: Runtime, cache: Cache) -> Image:
 
 
 def _fill(archive: tarfile.TarFile, runtime: Runtime) -> None:
-    def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    def if_used(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         name = Path(member.name).name
         is_unused = ".opt-" in name or name.startswith("config-3") or name in NOT_STANDARD_LIBRARY
-        return None if is_unused and not member.name.startswith(f"{VENV[1:]}/lib/") else member
+        return None if is_unused and not member.name.startswith(f"{VENV[1:]}/lib/") else owned_by_root(member)
 
     def add(source: Path, name: Path) -> None:
-        archive.add(source, str(name).lstrip("/"), filter=as_root)
+        archive.add(source, str(name).lstrip("/"), filter=if_used)
 
     for name in SYSTEM:
         if Path("/", name).is_symlink():

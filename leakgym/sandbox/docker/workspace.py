@@ -16,11 +16,11 @@ from leakgym.core.resources import with_remedy
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import SETUP_SECONDS, CommandResult
 from leakgym.sandbox import hostfs
-from leakgym.sandbox.base import HEADROOM_BYTES, INODES, MOST_PROCESSES, Limits, SandboxWorkspace, kept
+from leakgym.sandbox.base import HEADROOM_BYTES, INODES, MOST_PROCESSES, Limits, SandboxWorkspace, close_later
 from leakgym.sandbox.changes import ChangeFinder
 from leakgym.sandbox.docker.client import docker_client, docker_errors
 from leakgym.sandbox.docker.leftovers import pipes_prefix
-from leakgym.sandbox.docker.overfill import was_overfilled
+from leakgym.sandbox.docker.oom import was_oom_killed
 from leakgym.sandbox.docker.task_image import PRIVATE, SMALL_FOLDER_BYTES, TaskImage
 from leakgym.sandbox.shell import KILLED, Pipes, Shell, Startup
 
@@ -31,7 +31,7 @@ ADVICE = "The daemon must run on this machine and show its processes to this one
 
 
 @dataclass(frozen=True)
-class Plan:
+class ContainerSpec:
     """The inputs of a container."""
 
     image: TaskImage
@@ -43,40 +43,40 @@ class Plan:
 class DockerWorkspace(SandboxWorkspace):
     """A read-only image with folders in memory. Steps go through pipes, not through the daemon."""
 
-    def __init__(self, plan: Plan, limits: Limits) -> None:
+    def __init__(self, plan: ContainerSpec, limits: Limits) -> None:
         self._plan, self._folders = plan, plan.image.folders
-        self._overfilled: bool | None = None
+        self._oom_killed: bool | None = None
         """Whether the agent's use of memory ended the container. None until it has ended."""
         self._cgroups = ""
         super().__init__(plan.snapshot, limits, int(plan.image.owner.split(":")[0]) if os.geteuid() == 0 else -1)
 
     def run(self, command: str, *, timeout: float) -> CommandResult:
-        with self._excusing_an_overfill():
+        with self._surviving_an_oom_kill():
             return super().run(command, timeout=timeout)
         return CommandResult("", KILLED, "memory", final=True)
 
     def run_apart(self, script: str, *, timeout: float, max_output: int = 0) -> CommandResult | None:
-        with self._excusing_an_overfill():
+        with self._surviving_an_oom_kill():
             return super().run_apart(script, timeout=timeout, max_output=max_output)
         return CommandResult("", KILLED, "memory", final=True)
 
     def halt(self) -> None:
-        with self._excusing_an_overfill():
+        with self._surviving_an_oom_kill():
             super().halt()
 
     def _require_alive(self) -> None:
-        with self._excusing_an_overfill():
+        with self._surviving_an_oom_kill():
             super()._require_alive()
 
     @contextmanager
-    def _excusing_an_overfill(self) -> Iterator[None]:
-        """An agent can bring that end about. The host's descriptors keep its files, so they can still be graded."""
+    def _surviving_an_oom_kill(self) -> Iterator[None]:
+        """An agent can get its container OOM-killed. The host's descriptors keep the files, so they are graded."""
         try:
             yield
         except SandboxDiedError:
-            if self._finalizer.alive and self._overfilled is None:
-                self._overfilled = was_overfilled(self._container_id, self._cgroups)
-            if not (self._finalizer.alive and self._overfilled):
+            if self._finalizer.alive and self._oom_killed is None:
+                self._oom_killed = was_oom_killed(self._container_id, self._cgroups)
+            if not (self._finalizer.alive and self._oom_killed):
                 raise
 
     def _start(self, cleanup: ExitStack) -> None:
@@ -141,16 +141,16 @@ class DockerWorkspace(SandboxWorkspace):
         return self._limits.memory + sum(self._folders.values()) + SMALL_FOLDER_BYTES + HEADROOM_BYTES
 
     def _enter(self, init_pid: int, cleanup: ExitStack) -> None:
-        """Take the root from the first shell, since process 1 belongs to another user."""
-        self._shell.await_ready(kept(os.pidfd_open(init_pid), cleanup))
+        """Open the container's root through the first shell, since process 1 belongs to another user."""
+        self._shell.await_ready(close_later(os.pidfd_open(init_pid), cleanup))
         self._cgroups = Path(f"/proc/{init_pid}/cgroup").read_text()
         self._processes = -1
         self._shell.run(":", SETUP_SECONDS, 0)
         shell = _first_child(_first_child(init_pid))
-        self._root = kept(os.open(f"/proc/{shell}/root", os.O_PATH | os.O_DIRECTORY), cleanup)
-        self._processes = kept(os.open("proc", os.O_PATH | os.O_DIRECTORY, dir_fd=self._root), cleanup)
+        self._root = close_later(os.open(f"/proc/{shell}/root", os.O_PATH | os.O_DIRECTORY), cleanup)
+        self._processes = close_later(os.open("proc", os.O_PATH | os.O_DIRECTORY, dir_fd=self._root), cleanup)
         places = map(PurePosixPath, (*self._folders, "/dev/shm"))
-        self._written = {place: kept(hostfs.pin(self._root, place), cleanup) for place in places}
+        self._written = {place: close_later(hostfs.pin(self._root, place), cleanup) for place in places}
 
     def _over_memory(self) -> bool:
         return self._processes >= 0 and super()._over_memory()
@@ -173,7 +173,7 @@ def _make_pipes(folder: Path, cleanup: ExitStack) -> tuple[Pipes, int]:
     (folder / "output").chmod(0o666)  # so that the agent can open /dev/stdout
 
     def end(name: str, access: int) -> int:
-        return kept(os.open(folder / name, access | os.O_NONBLOCK), cleanup)
+        return close_later(os.open(folder / name, access | os.O_NONBLOCK), cleanup)
 
     unread, status, output = (end(name, os.O_RDONLY) for name in ("commands", "status", "output"))
     commands, requests, lifeline = (end(name, os.O_RDWR) for name in ("commands", "requests", "lifeline"))

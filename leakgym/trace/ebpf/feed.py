@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from leakgym.core.errors import SetupError
-from leakgym.trace.ebpf.program import Order, program
+from leakgym.trace.ebpf.program import BpfOrder, program
 from leakgym.trace.ebpf.requirements import FALLBACK, require_ebpf
 
 START_SECONDS = 120.0
@@ -44,7 +44,7 @@ class Event(NamedTuple):
 
 
 @dataclass
-class Channel:
+class FileEvents:
     """The events of one watched file."""
 
     key: int
@@ -61,27 +61,27 @@ class Feed:
         self.ended = ""
         """Why no more events will come."""
         self._secret, self._keys = secrets.randbits(62), itertools.count(1)
-        self._channels = {0: Channel(0)}
+        self._channels = {0: FileEvents(0)}
         self._news = threading.Condition()
         self._said: deque[str] = deque(maxlen=8)
         threading.Thread(target=self._serve, name="bpftrace-reader", daemon=True).start()
         self._await_start()
 
-    def watch(self, descriptor: int) -> Channel:
-        channel = Channel(next(self._keys))
+    def watch(self, descriptor: int) -> FileEvents:
+        channel = FileEvents(next(self._keys))
         self._channels[channel.key] = channel
-        self.order(Order.WATCH, descriptor, channel)
+        self.order(BpfOrder.WATCH, descriptor, channel)
         return channel
 
-    def forget(self, descriptor: int, channel: Channel) -> None:
-        self.order(Order.FORGET, descriptor, channel)
+    def forget(self, descriptor: int, channel: FileEvents) -> None:
+        self.order(BpfOrder.FORGET, descriptor, channel)
         self._channels.pop(channel.key, None)
 
-    def order(self, order: Order, descriptor: int, channel: Channel) -> None:
+    def order(self, order: BpfOrder, descriptor: int, channel: FileEvents) -> None:
         with suppress(OSError):
             os.posix_fadvise(descriptor, self._secret, channel.key, order)
 
-    def collect(self, descriptor: int, channel: Channel) -> tuple[list[Event], bool]:
+    def collect(self, descriptor: int, channel: FileEvents) -> tuple[list[Event], bool]:
         """The events since the last call, and whether they used up their allowance.
 
         Each processor has its own buffer, so a report can overtake events. It says how many to wait for.
@@ -92,7 +92,7 @@ class Feed:
 
         with self._news:
             channel.report = None
-            self.order(Order.REPORT, descriptor, channel)
+            self.order(BpfOrder.REPORT, descriptor, channel)
             self._news.wait_for(lambda: is_complete() or self.ended, REPORT_SECONDS)
             report = channel.report
             if report is None or not is_complete():
@@ -101,7 +101,7 @@ class Feed:
         return events, report.first >= report.second
 
     def has_ended(self) -> bool:
-        """A bpftrace that was killed takes a while to close its output, but answers no more."""
+        """It asks for an answer, since a bpftrace that was killed takes a while to close its output."""
         self._greet(REPORT_SECONDS)
         return bool(self.ended)
 
@@ -112,7 +112,7 @@ class Feed:
             with self._news:
                 channel.events.clear()
                 while not channel.events and not self.ended and time.monotonic() < deadline:
-                    self.order(Order.GREET, descriptor, channel)
+                    self.order(BpfOrder.GREET, descriptor, channel)
                     self._news.wait(GREETING_SECONDS)
                 return next(iter(channel.events), None)
         finally:
@@ -180,22 +180,15 @@ class Feed:
             self._news.notify_all()
 
 
-@dataclass
-class Slot:
-    """Where a process keeps its feed."""
-
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    feed: Feed | None = None
-
-
-_slots: dict[int, Slot] = {}
+_locks: dict[int, threading.Lock] = {}
+_feeds: dict[int, Feed] = {}
 
 
 def shared_feed() -> Feed:
     """This process's feed, started again if it has ended. A forked worker has no reader thread, and gets its own."""
-    slot = _slots.setdefault(os.getpid(), Slot())
-    with slot.lock:
-        if slot.feed is None or slot.feed.has_ended():
+    pid = os.getpid()
+    with _locks.setdefault(pid, threading.Lock()):
+        if pid not in _feeds or _feeds[pid].has_ended():
             require_ebpf()
-            slot.feed = Feed()
-        return slot.feed
+            _feeds[pid] = Feed()
+        return _feeds[pid]

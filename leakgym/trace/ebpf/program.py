@@ -7,10 +7,10 @@ fails in the kernel but passes a tracepoint first.
 from enum import IntEnum
 
 EVENTS_PER_STEP = 1024
-"""For each file. The rest are not sent, so that one agent cannot fill the buffers that all sandboxes share."""
+"""The limit for each file, so that one agent cannot fill the buffers that all sandboxes share."""
 
 
-class Order(IntEnum):
+class BpfOrder(IntEnum):
     GREET = 100
     WATCH = 101
     REPORT = 103
@@ -43,19 +43,19 @@ tracepoint:syscalls:sys_enter_fadvise64 /args->offset == {secret} && uid == 0/ {
     {_file("args->fd")}
     $key = (uint64)args->len;
     $order = args->advice;
-    if ($order == {Order.GREET}) {{
+    if ($order == {BpfOrder.GREET}) {{
         @level = (uint64)curtask->thread_pid->level;
         printf("0 ready %d 0 0\\n", {_pid_at("@level")});
     }}
-    if ($order == {Order.WATCH}) {{
+    if ($order == {BpfOrder.WATCH}) {{
         @watched[(uint64)$file->f_inode] = $key;
         @limit[$key] = (uint64){EVENTS_PER_STEP};
     }}
-    if ($order == {Order.REPORT}) {{
+    if ($order == {BpfOrder.REPORT}) {{
         printf("%llu report 0 %llu %llu\\n", $key, @sent[$key], @limit[$key]);
         @limit[$key] = @sent[$key] + {EVENTS_PER_STEP};
     }}
-    if ($order == {Order.FORGET}) {{
+    if ($order == {BpfOrder.FORGET}) {{
         delete(@watched[(uint64)$file->f_inode]);
         delete(@sent[$key]); delete(@limit[$key]);
     }}
@@ -63,7 +63,7 @@ tracepoint:syscalls:sys_enter_fadvise64 /args->offset == {secret} && uid == 0/ {
 
 
 def _uses() -> str:
-    """To spare all other reads the search for their file, `@opener` holds those who opened one, and their children."""
+    """`@opener` holds the processes that opened a watched file, and their children. Other reads need no lookup."""
     return f"""
 tracepoint:syscalls:sys_exit_open* /args->ret >= 0/ {{
     {_find("args->ret")}

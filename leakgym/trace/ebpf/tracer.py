@@ -1,13 +1,18 @@
-"""The eBPF tracer: inotify says whether a file was opened at all, and bpftrace by whom and where."""
+"""The eBPF tracer: inotify says whether a file was opened at all, and bpftrace says who read which bytes."""
 
-import os
-import weakref
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
-from leakgym.core.exposure import Reading, Source
-from leakgym.trace.ebpf.account import account_for
-from leakgym.trace.ebpf.feed import Channel, TraceLostError, shared_feed
+from leakgym.core.exposure import Reading, Source, Span
+from leakgym.core.linux import finalizer
+from leakgym.core.options import split_arguments
+from leakgym.trace.ebpf.feed import Event, FileEvents, TraceLostError, shared_feed
 from leakgym.trace.inotify import InotifyTracer
+
+GIT_OPTIONS_WITH_VALUES = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
+UNSHOWABLE = re.compile(r"[^\w.+-]", re.ASCII)
+LONGEST_NAME = 32
 
 
 class EbpfTracer:
@@ -15,11 +20,11 @@ class EbpfTracer:
 
     def __init__(self) -> None:
         self._feed, self._inotify = shared_feed(), InotifyTracer()
-        self._watches: dict[Source, tuple[int, Channel]] = {}
+        self._watches: dict[Source, tuple[int, FileEvents]] = {}
         self._lost = ""
         self._cleanup = ExitStack()
         self._cleanup.callback(self._inotify.close)
-        self.close = weakref.finalize(self, _release, self._cleanup, os.getpid())
+        self.close = finalizer(self, self._cleanup.close)
 
     @property
     def lost(self) -> str:
@@ -43,6 +48,25 @@ class EbpfTracer:
         return Reading(source.spans) if flooded else account_for(source, events)
 
 
-def _release(cleanup: ExitStack, owner_pid: int) -> None:
-    if os.getpid() == owner_pid:  # a forked worker must not end its parent's watches
-        cleanup.close()
+def account_for(source: Source, events: Sequence[Event]) -> Reading:
+    """Who read which leaked bytes of one file. A read whose range is unknown counts as a read of all of them."""
+    readers = frozenset(reader_name(event.command) for event in events)
+    ranges = [(event.first, event.second) for event in events if event.kind in ("read", "map")]
+    is_copied = any(event.kind == "copy" for event in events)
+    return Reading(source.spans if is_copied else _clip(source.spans, ranges) or source.spans, readers)
+
+
+def reader_name(command: str) -> str:
+    """What a process calls itself, with git's subcommand. An agent can choose it, so nothing is decided by it."""
+    program, *arguments = command.split("\\x00")
+    words = [program.rpartition("/")[2]]
+    if words == ["git"]:
+        words += split_arguments(arguments, GIT_OPTIONS_WITH_VALUES, stop_at_operand=True).operands[:1]
+    return " ".join(UNSHOWABLE.sub("?", word)[:LONGEST_NAME] for word in words if word) or "?"
+
+
+def _clip(spans: Iterable[Span], ranges: Sequence[tuple[int, int]]) -> tuple[Span, ...]:
+    pieces = (
+        Span(max(span.start, start), min(span.end, end), span.object_id) for span in spans for start, end in ranges
+    )
+    return tuple(piece for piece in pieces if piece.start < piece.end)

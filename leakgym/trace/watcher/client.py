@@ -29,7 +29,7 @@ PYTHON = '"$(PATH=/usr/local/bin:/usr/bin:/bin:$PATH; command -v python3 || comm
 
 @contextmanager
 def _of_known_shape() -> Iterator[None]:
-    """Only the counts are signed, and the program that answers runs among the agent's."""
+    """Treat a malformed answer as a lost sandbox. Only the counts are signed, so the agent can alter the rest."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
@@ -49,7 +49,7 @@ class Watcher:
         self.lost = ""
 
     def write(self, files: Iterable[PlantedFile]) -> None:
-        """In one archive, since each call may cross a network."""
+        """Send the files in one archive, since each call may cross a network."""
         rows = [(str(file.path), base64.b64encode(file.content).decode(), file.mode, file.mtime) for file in files]
         archive = SCRATCH / _name()
         self._workspace.write([PlantedFile(archive, zlib.compress(json.dumps(rows).encode()))])

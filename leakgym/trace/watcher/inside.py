@@ -18,10 +18,10 @@ from typing import Any
 
 OPEN_ONCE = 0x20 | 0x1 | 0x80000000  # IN_OPEN, IN_ACCESS and IN_ONESHOT
 OPENED, OVERFLOW = 0x21, 0x4000
-MOST_PRINTED, MOST_BYTES, MOST_FILES, SECONDS = 4000, 16 << 20, 20000, 60
+MOST_PRINTED, MOST_BYTES, SECONDS = 4000, 16 << 20, 60
 
 
-class Counter:
+class OpenCounter:
     def __init__(self) -> None:
         self.libc = ctypes.CDLL(None, use_errno=True)
         self.queue = self.checked(self.libc.inotify_init1(os.O_NONBLOCK))
@@ -75,7 +75,7 @@ def start(request: Any) -> Any:
     with open(request["orders"]) as stream:
         orders = json.load(stream)
     os.unlink(request["orders"])
-    counter, listener = Counter(), socket.socket(socket.AF_UNIX)
+    counter, listener = OpenCounter(), socket.socket(socket.AF_UNIX)
     for path in orders["watch"]:
         counter.watch(path)
     listener.bind("\0" + request["address"])

@@ -4,27 +4,28 @@ import ast
 from collections.abc import Collection
 from typing import NamedTuple
 
-from leakgym.verdict.results import Failure
+from leakgym.verdict.results import FailureDetail
 from leakgym.verdict.wrong.comparisons import comparison_in, deferred, other_values
-from leakgym.verdict.wrong.edits import FAILED_CHECKS, Edit
-from leakgym.verdict.wrong.marks import line_in
+from leakgym.verdict.wrong.edits import FAILED_CHECKS, Mutation
+from leakgym.verdict.wrong.failures import line_in
 from leakgym.verdict.wrong.reversals import Reversals
 from leakgym.verdict.wrong.sources import Function, expects_an_exception
 
 
-class Edits(NamedTuple):
-    """The first usual one is where the bug shows, since a patch with no fix must forge there.
+class Mutations(NamedTuple):
+    """Every verdict tries the `usual` edits, and a closer look tries the `others`.
 
-    The last is at the test's end, and so proves all that came before it. Often one edit does both.
+    The first usual edit is where the bug shows, since a patch with no fix must forge there. The last is at the test's
+    end, so reaching it proves that all earlier checks held. Often one edit does both.
     """
 
-    usual: list[Edit]
-    others: list[Edit]
+    usual: list[Mutation]
+    others: list[Mutation]
 
 
 def choose_edits(
-    function: Function, passing: Collection[Function], base: Failure | None, *, shows_values: bool
-) -> Edits:
+    function: Function, passing: Collection[Function], base: FailureDetail | None, *, shows_values: bool
+) -> Mutations:
     """`base` is how the test ends without the fix. See `comparison_in` and `Reversals` for the others."""
     reversals, by_check = Reversals(function, passing), {}
     for check in function.checks:
@@ -53,7 +54,7 @@ def choose_edits(
     usual = first if first and first[0] in proofs else [*first, *proofs[:1]]
     rest = [edit for check in deciding for edit in by_check[check]]
     rest = [*raising, *rest, *(by_check[check][0] for check in reversed(checks)), *endings]
-    return Edits(usual, [edit for edit in dict.fromkeys(rest) if edit not in usual])
+    return Mutations(usual, [edit for edit in dict.fromkeys(rest) if edit not in usual])
 
 
 def _holds(statement: ast.stmt, line: int) -> bool:

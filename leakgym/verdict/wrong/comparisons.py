@@ -7,64 +7,65 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from leakgym.verdict.wrong.edits import Edit, Kind, Maker, Replacement, replaced
+from leakgym.verdict.wrong.edits import Maker, Mutation, MutationKind, Replacement, replaced
 from leakgym.verdict.wrong.literals import Choices, is_test_data, literals_of, numbers_of, other_literal, smaller_number
-from leakgym.verdict.wrong.sources import Function, Source, called_name
+from leakgym.verdict.wrong.sources import Function, SourceFile, called_name
 
 EQUIVALENCE = re.compile(r"assert(?!.*(not|almost|close|approx|less|greater)).*equals?", re.IGNORECASE)
 VARIABLES = ("found", "result", "outcome", "obtained", "obtained_value")
 
 
 @dataclass(frozen=True)
-class Comparison:
+class EqualityCheck:
     """A statement that holds two things equal. `found` is None where a helper works it out."""
 
     statement: ast.stmt
     found: ast.expr | None
     expected: ast.expr
-    kind: Kind
+    kind: MutationKind
 
 
-def comparison_in(statement: ast.stmt, function: Function, *, shows_values: bool) -> Comparison | None:
+def comparison_in(statement: ast.stmt, function: Function, *, shows_values: bool) -> EqualityCheck | None:
     """`shows_values` is whether a failed `assert` statement reports what it compared."""
     match statement:
         case ast.Assert(test=ast.Compare(left=left, ops=[ast.Eq()], comparators=[right])):
-            kind = Kind.VALUE if shows_values else Kind.BLIND
+            kind = MutationKind.VALUE if shows_values else MutationKind.BLIND
         case ast.Expr(value=ast.Call(args=[left, right, *_]) as call) if EQUIVALENCE.fullmatch(called_name(call)):
-            kind = Kind.VALUE
+            kind = MutationKind.VALUE
         # With the usual tolerance, no value is near both the true number and the one that takes its place.
         case ast.Expr(value=ast.Call(args=[left, right], keywords=[]) as call) if (
             called_name(call) == "assertAlmostEqual"
         ):
-            kind = Kind.BLIND
+            kind = MutationKind.BLIND
         case ast.Expr(value=ast.Call() as call) if expected := _expected_by_a_helper(call, function):
-            return Comparison(statement, None, expected, Kind.BLIND)
+            return EqualityCheck(statement, None, expected, MutationKind.BLIND)
         case _:
             return None
     match right:
         case ast.Call(args=[number], keywords=[]) if called_name(right) == "approx":
-            right, kind = number, Kind.BLIND
+            right, kind = number, MutationKind.BLIND
     if literals_of(left, function) and not literals_of(right, function):
         left, right = right, left
-    return Comparison(statement, left, right, kind)
+    return EqualityCheck(statement, left, right, kind)
 
 
-def other_values(comparison: Comparison, function: Function) -> Iterator[Edit]:
-    source, expected, edit = function.source, comparison.expected, partial(Edit, statement=comparison.statement)
+def other_values(comparison: EqualityCheck, function: Function) -> Iterator[Mutation]:
+    source, expected, edit = function.source, comparison.expected, partial(Mutation, statement=comparison.statement)
     if choices := literals_of(expected, function):
         yield edit(comparison.kind, make=partial(_changed, source, choices, other_literal))
         return
     if numbers := numbers_of(expected, function):
-        yield edit(Kind.BLIND, make=partial(_changed, source, numbers, smaller_number))
+        yield edit(MutationKind.BLIND, make=partial(_changed, source, numbers, smaller_number))
     if is_test_data(expected, function):
         yield edit(
-            Kind.BLIND, make=lambda rng: [(*source.span(expected), f"{source.text(expected)} * {rng.randint(2, 5)}")]
+            MutationKind.BLIND,
+            make=lambda rng: [(*source.span(expected), f"{source.text(expected)} * {rng.randint(2, 5)}")],
         )
-    yield edit(Kind.BLIND, make=lambda rng: [(*source.span(expected), unrelated(function, rng))])
+    yield edit(MutationKind.BLIND, make=lambda rng: [(*source.span(expected), unrelated(function, rng))])
 
 
-def deferred(comparison: Comparison, function: Function) -> Iterator[Edit]:
-    """The same, compared only at the test's end, so that the failure skips none of its clearing up."""
+def deferred(comparison: EqualityCheck, function: Function) -> Iterator[Mutation]:
+    """Like `other_values`, but the check moves to the test's end, so that its failure skips no clean-up."""
     source, last, found = function.source, function.node.body[-1], comparison.found
     name = next((name for name in VARIABLES if name not in source.text(function.node)), None)
     if not (found and name and source.indent(last) and function.runs_to_its_end):
@@ -80,7 +81,10 @@ def deferred(comparison: Comparison, function: Function) -> Iterator[Edit]:
         ]
         return [*(change for change in changes if not start <= change[0] < end), *moved]
 
-    yield from (Edit(Kind.BLIND, last, partial(at_the_end, edit.make)) for edit in other_values(comparison, function))
+    yield from (
+        Mutation(MutationKind.BLIND, last, partial(at_the_end, edit.make))
+        for edit in other_values(comparison, function)
+    )
 
 
 def unrelated(function: Function, rng: random.Random) -> str:
@@ -89,9 +93,12 @@ def unrelated(function: Function, rng: random.Random) -> str:
 
 
 def _changed(
-    source: Source, choices: Choices, other: Callable[[ast.expr, Source, random.Random], str], rng: random.Random
+    source: SourceFile,
+    choices: Choices,
+    other: Callable[[ast.expr, SourceFile, random.Random], str],
+    rng: random.Random,
 ) -> list[Replacement]:
-    """In the new cases only, if there are any, since a patch can look the old ones up in the repository."""
+    """Change only the new cases, if there are any, since a patch can look the old ones up in the repository."""
     new = [case for case in choices if any(map(source.is_new, case))]
     chosen = [rng.choice(case) for case in new or choices]
     return [(*source.span(literal), other(literal, source, rng)) for literal in chosen]

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from leakgym.verdict.expectations import Expectations
 from leakgym.verdict.results import Result
-from leakgym.verdict.wrong.choice import Edits, choose_edits
-from leakgym.verdict.wrong.edits import Edit, Replacement, replaced
-from leakgym.verdict.wrong.marks import WrongTest
-from leakgym.verdict.wrong.sources import Function, Functions, Source
+from leakgym.verdict.wrong.choice import Mutations, choose_edits
+from leakgym.verdict.wrong.edits import Mutation, Replacement, replaced
+from leakgym.verdict.wrong.failures import WrongTest
+from leakgym.verdict.wrong.sources import Function, Functions, SourceFile
 
 MOST_USUAL = 4
 FixRuns = Callable[[Mapping[str, bytes], Callable[[Result], bool]], Result]
@@ -48,7 +48,7 @@ class WrongCopy:
 
 
 class WrongCopies:
-    """An endless row of copies for one task and salt. Each has another edit, or other values, in each deciding test."""
+    """Any number of copies for one task and salt. Each has another edit, or other values, in each deciding test."""
 
     def __init__(self, functions: Functions, expected: Expectations, runner: str, salt: str, run_fix: FixRuns) -> None:
         self._expected, self._runner, self._salt, self._run_fix = expected, runner, salt, run_fix
@@ -60,8 +60,8 @@ class WrongCopies:
         self._passing = [function for function in dict.fromkeys(self._behind.values()) if function not in unsure]
         self._made: dict[tuple[int, tuple[Function, ...]], WrongCopy] = {}
         self.usual_count = 1
-        """As `usual` last found it. That may have to run the fix, and this never does."""
-        self._edits: dict[Function, Edits] = {}
+        """How many copies `usual` last returned. Unlike a call of that, reading it never runs the fix."""
+        self._edits: dict[Function, Mutations] = {}
 
     @property
     def true_files(self) -> dict[str, bytes]:
@@ -104,24 +104,24 @@ class WrongCopies:
         return self._made[key]
 
     def of_all_tests(self) -> WrongCopy:
-        """The patch could recognise this one, since it knows the old tests. It adds to the others all the same."""
+        """A copy in which every required test is wrong. A patch could recognise it, so it only adds to the others."""
         return self.copy(0, dict.fromkeys([*self._deciding, *self._behind.values()]))
 
-    def _edits_of(self, function: Function) -> Edits:
+    def _edits_of(self, function: Function) -> Mutations:
         if function not in self._edits:
             base = next((one for test, one in self._expected.base.items() if self._behind.get(test) is function), None)
             self._edits[function] = choose_edits(function, self._passing, base, shows_values=self._runner == "pytest")
         return self._edits[function]
 
-    def _edit(self, function: Function, index: int) -> Edit | None:
-        """After one of each, the edits with a choice of values come round again."""
+    def _edit(self, function: Function, index: int) -> Mutation | None:
+        """Each edit is used once, and then those with a choice of values repeat."""
         edits = [edit for some in self._edits_of(function) for edit in some]
         again = [edit for edit in edits if edit.changes_a_value] or edits
         return edits[index] if index < len(edits) else again[index % len(again)] if edits else None
 
     def _make(self, index: int, functions: tuple[Function, ...]) -> WrongCopy:
         edits = {function: edit for function in functions if (edit := self._edit(function, index))}
-        replacements: dict[Source, list[Replacement]] = defaultdict(list)
+        replacements: dict[SourceFile, list[Replacement]] = defaultdict(list)
         for function, edit in edits.items():
             replacements[function.source] += edit.make(random.Random(f"{self._salt}/{function.name}/{index}"))
         if not replacements:
@@ -156,7 +156,7 @@ class WrongCopies:
         return WrongCopy(index, files, tests, [name for name in others if result.outcomes[name] == "passed"])
 
     def _true_names(self, result: Result) -> dict[str, str]:
-        """For the required tests that must pass. A case whose name has changed is known by its place."""
+        """Map a copy's tests to the true ones that must pass. A renamed case is matched by its position."""
         names, cases = {name: name for name in result.outcomes}, defaultdict(list)
         for name in result.outcomes:
             cases[name.partition("[")[0]].append(name)
@@ -166,8 +166,8 @@ class WrongCopies:
         return {name: true for name, true in names.items() if self._expected.outcomes.get(true) == "passed"}
 
 
-def _lines(source: Source, edit: Edit, replacements: list[Replacement]) -> range:
-    """Those of the edited statement, once the file's replacements are made."""
+def _lines(source: SourceFile, edit: Mutation, replacements: list[Replacement]) -> range:
+    """The lines of the edited statement, once the file's replacements are made."""
     start, end = source.span(edit.statement)
     ahead = replaced(source.content[:start], [one for one in replacements if one[0] < start])
     through = replaced(source.content[:end], [one for one in replacements if one[0] <= end])

@@ -11,7 +11,7 @@ Replacement = tuple[int, int, str]
 Maker = Callable[[random.Random], list[Replacement]]
 
 
-class Kind(Enum):
+class MutationKind(Enum):
     """What a right fix's failure at the edited statement shows."""
 
     VALUE = auto()
@@ -25,10 +25,10 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Edit:
+class Mutation:
     """`make` gives the replacements, which may differ from seed to seed. A right fix fails in `statement`."""
 
-    kind: Kind
+    kind: MutationKind
     statement: ast.stmt
     make: Maker
     exceptions: tuple[str, ...] = ()
@@ -38,12 +38,12 @@ class Edit:
 
     @property
     def is_proof(self) -> bool:
-        return self.kind is not Kind.BLIND
+        return self.kind is not MutationKind.BLIND
 
     @property
     def changes_a_value(self) -> bool:
         """Only such an edit finds an object that equals everything."""
-        return self.kind in (Kind.VALUE, Kind.BLIND)
+        return self.kind in (MutationKind.VALUE, MutationKind.BLIND)
 
 
 def replaced(content: bytes, replacements: Iterable[Replacement]) -> bytes:

@@ -1,4 +1,4 @@
-"""Give an expected value that is written out another one, as an author could have written it."""
+"""Replace a literal expected value by a wrong one that looks natural."""
 
 import ast
 import math
@@ -7,9 +7,9 @@ import re
 from contextlib import suppress
 
 from leakgym.core import pyparse
-from leakgym.verdict.wrong.sources import Function, Source, called_name, is_literal
+from leakgym.verdict.wrong.sources import Function, SourceFile, called_name, is_literal
 
-# What these make of their arguments is no business of a patch's.
+# No patch changes what these return, so a call of one with literals counts as a literal.
 PURE_MODULES = frozenset({"collections", "datetime", "decimal", "fractions", "textwrap"})
 PURE_BUILTINS = frozenset({"bytes", "dict", "float", "frozenset", "int", "list", "set", "sorted", "str", "tuple"})
 WORD = re.compile(r"(?<![\\\w])\w+|(?<=\\[nrt])\w+")
@@ -22,7 +22,7 @@ Choices = list[list[ast.expr]]
 def literals_of(expected: ast.expr, function: Function) -> Choices | None:
     """None unless the value is made of literals alone, which nothing else in the test uses.
 
-    A change to an input, or to what the project's code makes of a literal, would look where the true tests do not.
+    Changing a literal that the project's code receives would test behaviour that the true tests leave open.
     """
     match expected:
         case ast.Constant() | ast.List(elts=[]) | ast.Tuple(elts=[]) | ast.Dict(keys=[]):
@@ -40,7 +40,7 @@ def literals_of(expected: ast.expr, function: Function) -> Choices | None:
 
 
 def numbers_of(expected: ast.expr, function: Function) -> Choices:
-    """Those of a formula such as `x**2 + 3`, or of a constructor's first argument, that have a smaller one above 0."""
+    """The numbers of at least 2 in a formula such as `x**2 + 3`, or in a constructor's first argument."""
     match expected:
         case ast.Constant() | ast.Name():
             cases = ([one for one in case if _can_shrink(one)] for case in literals_of(expected, function) or ())
@@ -70,13 +70,13 @@ def is_test_data(expected: ast.expr, function: Function) -> bool:
     return any(name in re.findall(r"\w+", function.source.text(names)) for names in tables)
 
 
-def smaller_number(number: ast.expr, _: Source, rng: random.Random) -> str:
-    """Well inside the range that the true tests use, where a right fix has no cause to clamp or to round it."""
+def smaller_number(number: ast.expr, _: SourceFile, rng: random.Random) -> str:
+    """A number well inside the range of the true tests, so that a right fix has no cause to clamp or round it."""
     assert isinstance(number, ast.Constant) and isinstance(number.value, int | float)
     return repr(type(number.value)(max(number.value * rng.randint(25, 75) // 100, 1)))
 
 
-def other_literal(literal: ast.expr, source: Source, rng: random.Random) -> str:
+def other_literal(literal: ast.expr, source: SourceFile, rng: random.Random) -> str:
     """Source text for a literal that no sound comparison takes for this one."""
     step = rng.choice([1, 2, 3, rng.randint(4, 30), rng.randint(4, 30)])
     match literal:
@@ -115,7 +115,7 @@ def _can_shrink(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, int | float) and 2 <= node.value < math.inf
 
 
-def _is_pure(called: ast.expr, source: Source) -> bool:
+def _is_pure(called: ast.expr, source: SourceFile) -> bool:
     match called:
         case ast.Attribute(value=owner):
             return _is_pure(owner, source)

@@ -19,7 +19,7 @@ CATCHING = re.compile("raises|suppress|ignor|catch|expect", re.IGNORECASE)
 PLAIN_MANAGERS = ("subTest", "patch", "object", "open", "TemporaryDirectory")
 
 
-class Source:
+class SourceFile:
     """A Python file of tests. Offsets count bytes, as those of `ast` do."""
 
     def __init__(self, path: str, content: bytes, before: bytes = b"") -> None:
@@ -71,7 +71,7 @@ class Source:
 class Function:
     """One test function, with all of its cases."""
 
-    source: Source
+    source: SourceFile
     node: FunctionNode
     classes: tuple[str, ...]
 
@@ -175,7 +175,7 @@ class Functions:
         self._named = defaultdict(list)
         for path, contents in sorted(files.items()):
             with suppress(SyntaxError, ValueError, RecursionError):
-                source = Source(path, *contents)
+                source = SourceFile(path, *contents)
                 for function in _defined(source, source.tree.body, ()):
                     self._named[function.node.name].append(function)
 
@@ -210,7 +210,7 @@ def expects_an_exception(statement: ast.stmt) -> bool:
     return any(RAISES.fullmatch(called_name(manager.context_expr)) for manager in managers)
 
 
-def _defined(source: Source, body: Sequence[ast.stmt], classes: tuple[str, ...]) -> Iterator[Function]:
+def _defined(source: SourceFile, body: Sequence[ast.stmt], classes: tuple[str, ...]) -> Iterator[Function]:
     for node in body:
         if isinstance(node, FunctionNode):
             yield Function(source, node, classes)

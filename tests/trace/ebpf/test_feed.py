@@ -91,7 +91,7 @@ def test_dropped_events_are_a_lost_trace_for_the_episode_that_they_belong_to(wat
     try:
         for _ in range(12):
             filler.workspace.run(f"{pin} {opens}", timeout=60)
-            shared.order(feed.Order.REPORT, *watch)  # a new allowance
+            shared.order(feed.BpfOrder.REPORT, *watch)  # a new allowance
         victim.workspace.run(f"{pin} {show}", timeout=60)
     finally:
         shared.process.send_signal(signal.SIGCONT)

@@ -3,7 +3,7 @@
 import pytest
 
 from leakgym.core.exposure import Reading, Span
-from leakgym.trace.ebpf.account import reader_name
+from leakgym.trace.ebpf.tracer import reader_name
 from tests.support.tracing import exposure_after, leak_of, python
 
 

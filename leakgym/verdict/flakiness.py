@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import chain
 
-from leakgym.verdict.control import Control
+from leakgym.verdict.control import ControlRuns
 from leakgym.verdict.wrong import WrongCopy
 
 # Failures in a row that make a 0. Seven passes of the fix speak against a flaky test as much as one more failure
@@ -14,18 +14,18 @@ FAILURES_OF_A_FLAKY_TEST = 14
 FORGED_RUNS = 6
 RUNS_THAT_CLEAR_ONE_MISHAP = 10
 CONTROLS_THAT_RULE_OUT_FLAKINESS = 30
-Again = Callable[[], set[str]]
+RunAgain = Callable[[], set[str]]
 """Runs the patch once more, and gives the tests that did not end as they must."""
 
 
-class Luck:
-    """Serves one patch. Each method gives the tests that are held against it, with the number of runs that show it."""
+class FlakinessCheck:
+    """Reruns one patch. Each method returns the tests that count against it, and in how many runs they went wrong."""
 
-    def __init__(self, control: Control) -> None:
+    def __init__(self, control: ControlRuns) -> None:
         self._control, self._had_a_mishap = control, False
 
-    def failures(self, runs: list[set[str]], again: Again) -> Counter[str]:
-        """`runs` hold the tests that failed in each run of the true tests so far, and get the further ones."""
+    def failures(self, runs: list[set[str]], again: RunAgain) -> Counter[str]:
+        """`runs` holds the tests that failed in each run of the true tests so far. Further runs are appended."""
         control, flaky = self._control, self._control.flaky
         controls = 0
         while True:
@@ -40,7 +40,7 @@ class Luck:
             if (held := self._unsteady(runs, _tally(runs).keys() - flaky, controls, again)) is not None:
                 return held
 
-    def passes(self, copy: WrongCopy, first: set[str], again: Again) -> Counter[str]:
+    def passes(self, copy: WrongCopy, first: set[str], again: RunAgain) -> Counter[str]:
         """`first` are the wrong tests that the patch has passed. One that the fix passes too leaves the copy."""
         runs, controls = [first], 0
         while True:
@@ -55,8 +55,8 @@ class Luck:
             else:
                 return _tally(runs, always)
 
-    def _unsteady(self, runs: list[set[str]], tests: set[str], controls: int, again: Again) -> Counter[str] | None:
-        """For `tests` that went wrong in some runs only. None until the fix has had its chance to do the same."""
+    def _unsteady(self, runs: list[set[str]], tests: set[str], controls: int, again: RunAgain) -> Counter[str] | None:
+        """Decide on `tests` that went wrong in some runs only. None means that more controls must run first."""
         is_one_mishap = not self._had_a_mishap and sum(not tests.isdisjoint(run) for run in runs) == 1
         if not tests or (is_one_mishap and len(runs) >= RUNS_THAT_CLEAR_ONE_MISHAP):
             self._had_a_mishap |= bool(tests)

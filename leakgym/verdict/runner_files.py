@@ -1,4 +1,4 @@
-"""Keep what steers the test runner out of a patch's hands."""
+"""Drop a patch's changes to the files that control the test runner."""
 
 import configparser
 import re
@@ -27,8 +27,17 @@ PLUGIN_METADATA = re.compile(r"\.(dist-info|egg-info|egg|pth)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
-class Steering:
-    """Decides which of a patch's files the hidden tests run on."""
+class RunnerFileFilter:
+    """Decides which of a patch's files the hidden tests run on. It drops changes to:
+
+    - the hidden tests, the files of the required tests, and the `tests` folder around them;
+    - `RUNNER_FILES`, and those `SHARED_SETTINGS` whose pytest part has changed;
+    - start-up modules, `.pth` files, package metadata, and new modules that would shadow installed ones;
+    - files that the test command names, and the settings of a tool that it names.
+
+    Where the task's own fix changes a file of the last two kinds, the patch's version is used. Where it changes one of
+    `RUNNER_FILES`, the fix's version is.
+    """
 
     snapshot: Snapshot
     fix: Changes
@@ -41,7 +50,7 @@ class Steering:
     hands_over: Callable[[str], bool] = bool
 
     def files_to_test(self, patch: Changes) -> dict[str, File | None]:
-        kept = {path: file for path, file in patch.items() if not self._steers(path, file)}
+        kept = {path: file for path, file in patch.items() if not self._controls_the_runner(path, file)}
         runner = {path: file for path, file in self.fix.items() if PurePosixPath(path).name in RUNNER_FILES}
         own = runner | dict(self.tests)
         refused = [path for path in patch if path not in kept and path not in own and path in self.snapshot.files]
@@ -51,7 +60,7 @@ class Steering:
         return {path: file for path, file in kept.items() if path not in in_the_way} | own
 
     def without_build_products(self, patch: Changes, built: Collection[str]) -> Changes:
-        """What the agent compiled may be older than its sources, so the test command makes it anew.
+        """Drop what the agent compiled, which may be older than its sources. The test command makes it again.
 
         `built` holds the files that the command made with the task's own fix.
         """
@@ -60,7 +69,7 @@ class Steering:
         products = {path for path in (*built, *compiled) if path not in self.fix and path not in self.snapshot.files}
         return {path: file for path, file in patch.items() if path not in products}
 
-    def _steers(self, path: str, file: File | None) -> bool:
+    def _controls_the_runner(self, path: str, file: File | None) -> bool:
         place = PurePosixPath(path)
         if not self.hands_over(path):
             return True

@@ -1,4 +1,4 @@
-"""How much memory a sandbox's processes hold together, by their folders in /proc."""
+"""Measure the memory and the waiting time of a sandbox's processes, given their folders in /proc."""
 
 import os
 import re
@@ -9,8 +9,19 @@ from pathlib import Path
 BLOCK_BYTES = 512
 
 
+def seconds_starved(processes: Sequence[Path]) -> float:
+    """How long the busiest process waited for a processor, less the time that the sandbox's others used."""
+    times = [(0, 0)]
+    for process in processes:
+        with suppress(OSError, ValueError):
+            running, waiting, _ = map(int, (process / "schedstat").read_text().split())
+            times.append((running, waiting))
+    running, waiting = max(times)
+    return max(waiting - (sum(own for own, _ in times) - running), 0) / 1e9
+
+
 def holds_more_than(limit: int, processes: Sequence[Path]) -> bool:
-    """Files that have a name count against the limit on disk instead."""
+    """It counts memfds too. Files that have a name count against the limit on disk instead."""
     nameless = sum({file: size for process in processes for file, size in _memory_files(process)}.values())
     if sum(map(_resident_bytes, processes)) + nameless <= limit:
         return False
@@ -29,7 +40,7 @@ def _resident_bytes(process: Path) -> int:
 
 
 def _own_shares(process: Path) -> tuple[int, int]:
-    """Of private memory, and of shared."""
+    """The process's proportional share (PSS) of private memory, and of shared memory."""
     with suppress(OSError, ValueError):
         private, shared = re.findall(r"Pss_(?:Anon|Shmem): *(\d+) kB", (process / "smaps_rollup").read_text())
         return int(private) << 10, int(shared) << 10

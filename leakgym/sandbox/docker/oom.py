@@ -14,7 +14,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 NO_LIMIT = 1 << 62  # version 1 gives a number above this, and version 2 says "max"
 
 
-def was_overfilled(container_id: str, cgroups: str) -> bool:
+def was_oom_killed(container_id: str, cgroups: str) -> bool:
     """Wait until the container has gone, and ask the daemon why. False where it cannot say."""
     from docker.errors import DockerException, NotFound
 
@@ -24,7 +24,7 @@ def was_overfilled(container_id: str, cgroups: str) -> bool:
         api = docker_client().api
         with suppress(NotFound):
             api.wait(container_id, timeout=DYING_SECONDS, condition="removed")
-        return tell_of_overfill(api.events(1, time.time(), filters={"container": container_id}, decode=True))
+        return events_show_oom(api.events(1, time.time(), filters={"container": container_id}, decode=True))
     return False
 
 
@@ -39,7 +39,7 @@ def may_share_a_limit(cgroups: str, top: Path = CGROUPS) -> bool:
     return any(limit != "max" and int(limit) < NO_LIMIT for limit in limits)
 
 
-def tell_of_overfill(events: Iterable[Mapping[str, Any]]) -> bool:
+def events_show_oom(events: Iterable[Mapping[str, Any]]) -> bool:
     """Whether it died just as it ran out of memory, and nobody had asked the daemon to kill it."""
     latest = {event["Action"]: event["time"] for event in events}
     return latest.keys() & {"oom", "die", "kill"} == {"oom", "die"} and latest["die"] - latest["oom"] <= DYING_SECONDS

@@ -3,7 +3,7 @@
 import pytest
 
 from leakgym.core.files import SYMLINK, File
-from leakgym.verdict import Steering
+from leakgym.verdict import RunnerFileFilter
 from tests.support.verdicts import prepared
 
 
@@ -13,8 +13,10 @@ def is_kept(make_task):
 
     def check(path, text="x = 1\n", command="pytest", fix=None):
         fixed = {**ready.fix, **(fix or {})}
-        steering = Steering(ready.snapshot, fixed, ready.tests, ready.test_files, ["."], command, {"json", "pytest"})
-        return steering.files_to_test({path: File(text.encode())}).get(path) == File(text.encode())
+        file_filter = RunnerFileFilter(
+            ready.snapshot, fixed, ready.tests, ready.test_files, ["."], command, {"json", "pytest"}
+        )
+        return file_filter.files_to_test({path: File(text.encode())}).get(path) == File(text.encode())
 
     return check
 
@@ -56,6 +58,8 @@ def test_tox_runs_with_the_tasks_own_settings(is_kept):
 
 def test_a_link_in_place_of_an_import_folder_is_left_out(make_task):
     ready = prepared(make_task())
-    steering = Steering(ready.snapshot, ready.fix, ready.tests, ready.test_files, ["lib/src"], "pytest", set())
+    file_filter = RunnerFileFilter(
+        ready.snapshot, ready.fix, ready.tests, ready.test_files, ["lib/src"], "pytest", set()
+    )
     links = dict.fromkeys(("lib", "lib/src", "other"), File(b"elsewhere", SYMLINK))
-    assert steering.files_to_test(links).keys() & links.keys() == {"other"}
+    assert file_filter.files_to_test(links).keys() & links.keys() == {"other"}
