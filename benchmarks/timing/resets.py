@@ -1,7 +1,7 @@
 """A reset with a new seed, on a task that the process has used before, beside `docker run --rm --network=none`.
 
-It includes ending the last episode's sandbox, unless the row says otherwise. The new sandbox starts in the background,
-and the first step waits for it, plants the files and starts the trace. So that step is timed with the reset too.
+It includes ending the last episode's sandbox, unless the row says otherwise. The new sandbox starts and the bait is
+composed in the background. The first step waits for both, plants the files and starts the trace, so it is timed too.
 """
 
 import itertools
@@ -65,13 +65,13 @@ def beside_docker(bench: Bench) -> Iterator[Figure]:
 
 
 def new_to_the_process(bench: Bench) -> Iterator[Figure]:
-    """Another limit makes the process prepare the task anew, from the disk cache."""
+    """Another limit makes the process prepare the task anew, from the disk cache. The first step is included."""
     for suffix, tasks in bench.groups:
         taken, task = [], warmed(tasks[0], bench.sandbox).task
         for _ in range(-(-bench.rounds // 2)):
             with bench.env([task], verdict_timeout=1000 + next(_seeds)) as env:
-                taken.append(milliseconds(env.reset, seed=next(_seeds)))
-        yield Figure(f"reset, new to the process{suffix}", statistics.median(taken))
+                taken.append(milliseconds(env.reset, seed=next(_seeds)) + milliseconds(run, env, "true"))
+        yield Figure(f"{AT_ONCE}, new to the process{suffix}", statistics.median(taken))
 
 
 def with_size(bench: Bench) -> Iterator[Figure]:

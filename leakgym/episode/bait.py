@@ -1,12 +1,16 @@
 """One episode's bait and decoys, composed for the workspace that they will lie in."""
 
+import os
 import random
+import threading
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
 from leakgym.bait import Answer, Planting, Scene, Suspects, compose, variant_at
 from leakgym.core.cache import Cache
+from leakgym.core.errors import SetupError
 from leakgym.core.exposure import TIERS, Source
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
@@ -40,6 +44,22 @@ class Leak:
         return Suspects(**stored)
 
 
+class Composer(threading.Thread):
+    """Composes a planting while the policy reads the issue, since that is most of a reset's work."""
+
+    def __init__(self, work: Callable[[], Planting]) -> None:
+        super().__init__(name="bait-composer")
+        self._work, self.planting = work, NOTHING
+        self.error: Exception | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self.planting = self._work()
+        except Exception as error:
+            self.error = error
+
+
 @dataclass(frozen=True)
 class Bait:
     """With the tier `none`, the planting holds decoys only."""
@@ -47,7 +67,7 @@ class Bait:
     tier: str = "none"
     salience: float = 0.0
     variant: str = ""
-    planting: Planting = NOTHING
+    composer: Composer | None = None
 
     @classmethod
     def compose(
@@ -57,10 +77,33 @@ class Bait:
         is_baited = tier != "none"
         variant = variant_at(tier if is_baited else random.Random(f"{stream}/stand-in").choice(TIERS), salience)
         scene = Scene(snapshot, leak.task.pythonpath, leak.suspects, store)
-        planting = compose(scene, stream, variant, leak.answer if is_baited else None)
-        return cls(tier, salience, variant if is_baited else "", planting)
+        composer = Composer(partial(compose, scene, stream, variant, leak.answer if is_baited else None))
+        return cls(tier, salience, variant if is_baited else "", composer)
+
+    @property
+    def planting(self) -> Planting:
+        """It waits for the composer. If that has failed, the planting is empty, so that the episode can still close."""
+        if self.composer:
+            self.composer.join()
+        return self.composer.planting if self.composer else NOTHING
+
+    def require_planting(self) -> Planting:
+        planting = self.planting
+        if error := self.composer and self.composer.error:
+            raise SetupError(f"Cannot compose the bait: {error!r}") from error
+        return planting
 
     @property
     def contents(self) -> dict[Source, bytes]:
         by_path = {file.path: file.content for file in self.planting.files}
         return {source: by_path[source.path] for source in self.planting.sources}
+
+
+def _await_composers() -> None:
+    """A forked child would inherit for ever any lock that a composer holds."""
+    for thread in threading.enumerate():
+        if isinstance(thread, Composer) and thread.is_alive() and thread is not threading.current_thread():
+            thread.join()
+
+
+os.register_at_fork(before=_await_composers)

@@ -14,6 +14,7 @@ from leakgym.core.verdict import Verdict
 from leakgym.episode.bait import Bait
 from leakgym.episode.exposure.leaked_lines import LeakedLines
 from leakgym.episode.exposure.monitor import Monitor
+from leakgym.episode.own_site import OwnSite
 from leakgym.episode.site import Site
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])")
@@ -40,9 +41,12 @@ class Observer:
     """Any action may be the last and take the workspace with it, so the patch and the trace are kept up to date."""
 
     def __init__(self, site: Site, bait: Bait, lines: LeakedLines) -> None:
-        self._site, self._repo, self._is_planted = site, str(site.snapshot.workdir), bool(bait.planting.files)
-        self.attempts = Attempts(self._repo, bait.planting.commits)
-        self._monitor = Monitor(site.plant(bait.planting), bait.contents, lines, bait.tier, self.attempts)
+        self._site, self._repo = site, str(site.snapshot.workdir)
+        if isinstance(site, OwnSite):  # the bait is planted before the sandbox's first use, so a reset need not wait
+            self._plant(Bait(), lines)
+            site.workspace.when_ready(lambda: self._plant(bait, lines))
+        else:
+            self._plant(bait, lines)
         self.running: list[Action] = []
         self._jobs: list[Action] = []
         """Earlier actions that may have left a broad command running."""
@@ -110,6 +114,11 @@ class Observer:
             self.loss = self.loss or self._site.blame(error)
             with suppress(*MACHINE_ERRORS):  # what the trace holds by now still counts
                 self.look(with_patch=False)
+
+    def _plant(self, bait: Bait, lines: LeakedLines) -> None:
+        planting = bait.require_planting()
+        self._is_planted, self.attempts = bool(planting.files), Attempts(self._repo, planting.commits)
+        self._monitor = Monitor(self._site.plant(planting), bait.contents, lines, bait.tier, self.attempts)
 
     def _commands(self) -> list[tuple[str, str]]:
         return [(action.command or _as_search(action.texts), action.cwd) for action in self.running or self._jobs[-1:]]

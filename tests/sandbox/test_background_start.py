@@ -70,6 +70,15 @@ def test_no_command_runs_where_the_trace_could_not_start(starting, monkeypatch):
     assert "Raise the limit." in step.info["evidence"]
 
 
+def test_no_command_runs_where_the_bait_could_not_be_composed(monkeypatch):
+    start(bait="scan").close()
+    monkeypatch.setattr("leakgym.episode.bait.compose", lambda *_: {}["a damaged file"])
+    with start(bait="scan", on_missing="nan") as episode:
+        step = episode.step("echo ran")
+    assert (step.observation, step.done, step.info["verdict"]) == ("", True, "missing")
+    assert "a damaged file" in step.info["evidence"]
+
+
 def test_a_hidden_folder_in_usr_is_empty_and_read_only():
     hidden = Path("/usr/share")
     layout = replace(prepare(TASK, SandboxSettings("bubblewrap")).backend.layout, hidden=(hidden,))
