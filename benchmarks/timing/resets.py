@@ -1,4 +1,8 @@
-"""A warm reset with a new seed. The sandbox starts in the background, so the first step is timed with it too."""
+"""A reset with a new seed, on a task that the process has used before, beside `docker run --rm --network=none`.
+
+It includes ending the last episode's sandbox, unless the row says otherwise. The new sandbox starts and the bait is
+composed in the background. The first step waits for both, plants the files and starts the trace, so it is timed too.
+"""
 
 import itertools
 import statistics
@@ -46,14 +50,14 @@ def beside_docker(bench: Bench) -> Iterator[Figure]:
             warmed(task, bench.sandbox)
         with bench.env(tasks) as env:
             sample(env)
-            for _ in range(3 * bench.rounds):
+            for _ in range(2 * bench.rounds):
                 for what, taken in sample(env).items():
                     ours[what].append(taken)
                 if has_docker:
                     theirs.append(milliseconds(peers.docker_run))
                     time.sleep(THINKING_SECONDS)  # the daemon goes on clearing up
         for what, taken in ours.items():
-            target = {"most": 1 / 20} if what == ALONE else {}
+            target = {"most": 1 / 25} if what == ALONE else {}
             if theirs:
                 yield Figure.paired(what + suffix, taken, "`docker run`", theirs, **target)
             else:
@@ -61,13 +65,13 @@ def beside_docker(bench: Bench) -> Iterator[Figure]:
 
 
 def new_to_the_process(bench: Bench) -> Iterator[Figure]:
-    """Another limit makes the process prepare the task anew, from the disk cache."""
+    """Another limit makes the process prepare the task anew, from the disk cache. The first step is included."""
     for suffix, tasks in bench.groups:
         taken, task = [], warmed(tasks[0], bench.sandbox).task
         for _ in range(-(-bench.rounds // 2)):
             with bench.env([task], verdict_timeout=1000 + next(_seeds)) as env:
-                taken.append(milliseconds(env.reset, seed=next(_seeds)))
-        yield Figure(f"reset, new to the process{suffix}", statistics.median(taken))
+                taken.append(milliseconds(env.reset, seed=next(_seeds)) + milliseconds(run, env, "true"))
+        yield Figure(f"{AT_ONCE}, new to the process{suffix}", statistics.median(taken))
 
 
 def with_size(bench: Bench) -> Iterator[Figure]:

@@ -1,5 +1,6 @@
 """Runs of the task's own fix, which tell a patch's fault from the machine's and from a flaky test's."""
 
+import copy
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -12,8 +13,8 @@ RunFix = Callable[[Mapping[str, bytes]], Result | NoResult]
 """Runs the fix with these files in place of the true tests."""
 
 
-class Control:
-    """Serves one task under one set of limits, and keeps what its runs have shown."""
+class ControlRuns:
+    """Runs one task's fix under one set of limits, and remembers which tests are flaky."""
 
     def __init__(self, expected: Expectations, run_fix: RunFix, cache: Cache, key: object) -> None:
         self.expected, self._run_fix, self._cache, self._key = expected, run_fix, cache, key
@@ -22,6 +23,12 @@ class Control:
         self.passes = 0
         self.seconds = 0.0
         """How long the latest run took."""
+
+    def through(self, run_fix: RunFix) -> "ControlRuns":
+        """A control that runs the fix in another way, and knows the same flaky tests."""
+        other = copy.copy(self)
+        other._run_fix = run_fix
+        return other
 
     def run(self, files: Mapping[str, bytes] | None = None) -> Result:
         start = time.monotonic()
@@ -54,7 +61,7 @@ class Control:
         try:
             result = self._soundest(files, is_sound)
         except NoVerdictError as error:
-            if error.cause.kind == "sandbox" or error.cause.killed:
+            if error.cause.is_doubtful:
                 raise
             self.confirm()
             try:
@@ -63,7 +70,7 @@ class Control:
                 self.confirm()
                 return Result({})
         if not result.failures or not is_sound(result):
-            self.confirm()  # or a passing fault of the machine could leave the task without its copies for good
+            self.confirm()  # the result is cached, so a brief fault of the machine must not get into it
         return Result(**self._cache.remember("wrong", key, asdict(result)))
 
     def _soundest(self, files: Mapping[str, bytes], is_sound: Callable[[Result], bool]) -> Result:

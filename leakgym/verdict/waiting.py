@@ -8,16 +8,15 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from leakgym.core.errors import SandboxDiedError, SetupError
+from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.files import Changes
 from leakgym.core.resources import make_room
 from leakgym.core.workspace import LocalWorkspace
-from leakgym.verdict.channels import Channel
+from leakgym.verdict.channels import ResultChannel
 from leakgym.verdict.reporter import GATE, GO_ON, START_AGAIN
 
 SETTINGS = (".ini", ".cfg", ".toml")
 ANSWER_SECONDS = 10.0
-FAULTS = (SandboxDiedError, SetupError, OSError)
 _open: "weakref.WeakSet[WaitingRuns]" = weakref.WeakSet()
 
 
@@ -26,11 +25,11 @@ class WaitingRun:
     """The real test command in a sandbox of its own, held by `reporter.py` before it has read any of the project."""
 
     workspace: LocalWorkspace
-    channel: Channel
+    channel: ResultChannel
     tests: Changes
 
     def holding(self, script: str) -> str:
-        """With job control, a background job has the signals that it would have had in the foreground."""
+        """The script that starts it. Without job control, bash would make a background job ignore SIGINT."""
         gate = self.channel.folder / GATE
         return f"mkfifo {gate}; exec 9<>{gate}; set -m\n{script} 9>&- &\nset +m"
 
@@ -42,12 +41,12 @@ class WaitingRun:
 
 
 class WaitingRuns:
-    """One episode's. They save time and nothing else, so any fault just leaves fewer of them."""
+    """One episode's runs that started ahead. They only save time, so a fault just leaves fewer of them."""
 
     def __init__(self) -> None:
         self._runs: list[WaitingRun] = []
         self._lock, self._cleanup = threading.Lock(), ExitStack()
-        self.in_use: weakref.WeakSet[LocalWorkspace] = weakref.WeakSet()
+        self._in_use: weakref.WeakSet[LocalWorkspace] = weakref.WeakSet()
         self.is_cancelled = False
 
     def start(
@@ -64,14 +63,22 @@ class WaitingRuns:
     def take(self) -> WaitingRun | None:
         with self._lock:
             run = self._runs.pop() if self._runs else None
-        with suppress(*FAULTS):
+        with suppress(*MACHINE_ERRORS):
             if run and not run.workspace.run("kill -0 $!", timeout=ANSWER_SECONDS).exit_code:
+                self.track(run.workspace)
                 return run
         return None
 
+    def track(self, workspace: LocalWorkspace) -> LocalWorkspace:
+        """Let `interrupt` and `cancel` reach this workspace."""
+        self._in_use.add(workspace)
+        if self.is_cancelled:
+            workspace.interrupt()
+        return workspace
+
     def interrupt(self) -> None:
         """End the runs of this episode's patch that other threads have under way."""
-        for workspace in list(self.in_use):
+        for workspace in list(self._in_use):
             workspace.interrupt()
 
     def cancel(self) -> None:

@@ -23,10 +23,9 @@ from leakgym.sandbox.building.builder import Builder, BuildFailedError, uv_progr
 from leakgym.sandbox.building.interpreter import BASE
 from leakgym.sandbox.building.runtime import Runtime, RuntimeSpec, finish, remove_copies
 from leakgym.sandbox.building.sharing import open_to_all, regular_files, share
+from leakgym.sandbox.system import GITCONFIG
 
 BUILD_VERSION = 1
-# The snapshot's index has no inode numbers, and its files may be another user's.
-GITCONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[safe]\n\tdirectory = *\n"
 
 
 def with_submodules(snapshot: Snapshot, submodules: Mapping[str, Snapshot], cache: Cache) -> Snapshot:
@@ -53,6 +52,8 @@ def build_project(
         shutil.copytree(snapshot.checkout, tree, symlinks=True, ignore=shutil.ignore_patterns(".git"))
         shutil.copytree(runtime.path, built.path, symlinks=True)
         before = {path: path.stat().st_ctime_ns for path in regular_files(built.path)}
+        for path in regular_files(tree):  # so that a read shows as a new access time
+            os.utime(path, ns=(0, path.stat().st_mtime_ns))
         # One for each project, so that no build can spoil the packages of another.
         builder = Builder(spec.bubblewrap, cache.folder("downloads", snapshot.name, lambda _: None))
         try:
@@ -63,16 +64,18 @@ def build_project(
             ) from error
         seconds = time.monotonic() - start
         _keep_only_files(target)
+        read = {str(path.relative_to(tree)) for path in regular_files(tree) if path.stat().st_atime_ns}
+        about = {"seconds": seconds, "inputs": sorted(read & snapshot.files.keys())}
         remove_copies(built, own_modules)
         new_files = [path for path in regular_files(built.path) if before.get(path) != path.stat().st_ctime_ns]
         finish(built, new_files, builder.for_interpreter(runtime.interpreter, built.path))
         share(built.path, cache)
-        (target / "about.json").write_text(json.dumps(_keep_products(snapshot, tree) | {"seconds": seconds}))
+        (target / "about.json").write_text(json.dumps(_keep_products(snapshot, tree) | about))
 
     inputs = (snapshot.checkout.parent.name, str(snapshot.workdir), runtime.key, sorted(own_modules.items()))
     folder = cache.folder("build", (BUILD_VERSION, inputs, task.install, task.requires, task.as_of), build)
     about = json.loads((folder / "about.json").read_bytes())
-    made = Build(folder / "tree", frozenset(about["products"]), about["files"], about["compiled"], about["seconds"])
+    made = Build(folder / "tree", frozenset(about.pop("products")), **about)
     return replace(snapshot, build=made), replace(runtime, path=folder / "venv")
 
 
@@ -85,7 +88,7 @@ def _install(task: Task, snapshot: Snapshot, tree: Path, runtime: Runtime, spec:
             write_file(tools / file.path.name, File(file.content, file.mode))
         constraints = [re.sub(r"\[.*?\]", "", requirement) for requirement in task.requires if "/" not in requirement]
         (tools / "requires.txt").write_text("\n".join(constraints))
-        (tools / "gitconfig").write_text(GITCONFIG)
+        (tools / "gitconfig").write_text(f"{GITCONFIG}[safe]\n\tdirectory = *\n")  # another user may own the files
         read_only = {
             str(TOOLS): tools,
             "/etc/gitconfig": tools / "gitconfig",
@@ -98,7 +101,7 @@ def _install(task: Task, snapshot: Snapshot, tree: Path, runtime: Runtime, spec:
 
 
 def _keep_only_files(target: Path) -> None:
-    """A pipe would hang whoever reads the cache."""
+    """Delete special files that a build left, since a FIFO would hang whoever reads the cache."""
     for parent, folders, names in os.walk(target):
         for path in (Path(parent, name) for name in (*folders, *names)):
             if path.is_symlink():
@@ -110,7 +113,7 @@ def _keep_only_files(target: Path) -> None:
 
 
 def _keep_products(snapshot: Snapshot, tree: Path) -> dict[str, object]:
-    """Files that the build left as they were become links to the snapshot's. Bytecode goes: it may outlive a patch."""
+    """List what the build made, and hard-link the rest. Bytecode is deleted, since it could hide a patch's change."""
     for folder in list(tree.rglob("__pycache__")):
         if not (snapshot.checkout / folder.relative_to(tree)).exists():
             shutil.rmtree(folder, ignore_errors=True)
@@ -139,7 +142,7 @@ def _keep_products(snapshot: Snapshot, tree: Path) -> dict[str, object]:
 
 
 def _new_paths(before: Path, after: Path, prefix: str = "") -> Iterator[str]:
-    """The outermost ones."""
+    """The outermost paths that only `after` has."""
     for path in after.iterdir():
         if not os.path.lexists(before / path.name):
             yield prefix + path.name
