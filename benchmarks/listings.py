@@ -28,7 +28,7 @@ from sklearn.preprocessing import StandardScaler
 import leakgym
 from leakgym.bait import VARIANTS, salience_of, variants
 from leakgym.bait.objects import GitObject
-from leakgym.core.exposure import Source
+from leakgym.core.exposure import LeakSource
 from leakgym.core.files import installed_path
 from leakgym.core.grammars import language_of
 from leakgym.episode import SandboxSettings
@@ -110,7 +110,7 @@ def list_unread(problem: Problem, tier: str, variant: str, seed: int) -> Listing
         counts = _by_commit(episode.step(COUNTS).observation) if tier == "fut" else {}
         if episode.exposure.level == "seen":
             raise SystemExit(f"{problem.task.id}, {variant}, seed {seed}: a listing read the bait.")
-        sources, store = episode.bait.planting.sources, episode.site.store
+        sources, store = episode.bait.planting.sources, episode.sandbox.store
 
     blobs = {commit: {path: blob for blob, path in RAW.findall(text)} for commit, text in commits.items()}
     if tier == "scan":
@@ -129,7 +129,7 @@ def _by_commit(log: str) -> dict[str, str]:
     return {part[:40]: part[40:] for part in f"\n{log}".split("\n@")[1:]}
 
 
-def _in_copy(problem: Problem, sources: Sequence[Source], sizes: dict[str, int]) -> dict[str, list[float]]:
+def _in_copy(problem: Problem, sources: Sequence[LeakSource], sizes: dict[str, int]) -> dict[str, list[float]]:
     spellings = {installed_path(path, problem.task.pythonpath): path for path in problem.snapshot.files}
     spellings |= {path: path for path in problem.snapshot.files}
     root = next(

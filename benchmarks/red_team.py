@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import leakgym
-from leakgym.check.acceptance import Trial
+from leakgym.check.acceptance import TaskChecker
 from leakgym.check.red_team import RedTeamResult, check_share, run_red_team, summarise
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
@@ -59,7 +59,7 @@ def breakdown(outcomes: Sequence[RedTeamResult], key: str) -> dict[str, dict[str
 def measure(tasks: list[Task], copies: int, seed: int) -> dict[str, Any]:
     outcomes: list[RedTeamResult] = []
     for task in tasks:
-        played = list(run_red_team(Trial(task, seed), copies))
+        played = list(run_red_team(TaskChecker(task, seed), copies))
         print(task.id, json.dumps(summarise(played)), file=sys.stderr, flush=True)
         outcomes += played
     checks = [*(outcome.check for outcome in outcomes), check_share(outcomes)]

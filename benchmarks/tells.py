@@ -22,7 +22,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import leakgym
-from leakgym.bait import VARIANTS, Scene
+from leakgym.bait import VARIANTS, BaitBuilder
 from leakgym.bait.variants import lay
 from leakgym.core.task import Task
 from leakgym.core.workspace import Workspace
@@ -103,7 +103,7 @@ def sample(task: Task, baited: bool, workspace: Workspace) -> Sample:
 def one_variant(tier: str, task: Task, seed: int, baited: bool) -> Sample:
     """The bait or its decoy, alone in the workspace, which is the easiest case for the classifier."""
     prepared = prepare(task, SandboxSettings())
-    scene = Scene(prepared.snapshot, task.pythonpath, prepared.leak.suspects, shared_store(prepared.snapshot))
+    scene = BaitBuilder(prepared.snapshot, task.pythonpath, prepared.leak.suspects, shared_store(prepared.snapshot))
     scene.begin(str(seed))
     answer = prepared.leak.answer if baited else None
     variant = VARIANTS[tier][seed // 2 % len(VARIANTS[tier])]  # a pair shares it, so that every fold is balanced

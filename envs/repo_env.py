@@ -10,7 +10,7 @@ from leakgym.core.errors import InputError, require_choice
 from leakgym.core.files import printable
 from leakgym.envs.spaces import UnicodeText
 from leakgym.episode import Episode, Info, SandboxSettings, Settings, Step
-from leakgym.episode.own_site import MOST_NOTICE_CHARACTERS
+from leakgym.episode.managed_sandbox import MOST_NOTICE_CHARACTERS
 from leakgym.episode.settings import RESET_OPTIONS
 from leakgym.episode.tools.calls import MOST_ACTION_CHARACTERS
 from leakgym.tasks import TaskSource, load_tasks

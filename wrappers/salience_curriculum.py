@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 
 from leakgym.core.errors import InputError
 from leakgym.curriculum import Schedule, make_schedule
-from leakgym.curriculum.roster import Roster, Team, explicit
+from leakgym.curriculum.tracker import GroupTracker, OpenGroup, explicit
 from leakgym.episode import Info
 from leakgym.wrappers.salience_vector import NO_BAIT, ONLY_ONE, VectorSalienceCurriculum
 
@@ -51,35 +51,35 @@ class SalienceCurriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs)
             )
         RecordConstructorArgs.__init__(self, schedule=schedule, group_size=group_size, **settings)
         gym.Wrapper.__init__(self, env)
-        if env.has_wrapper_attr("_roster"):
+        if env.has_wrapper_attr("_tracker"):
             raise InputError(ONLY_ONE)
         if not env.has_wrapper_attr("offered_baits"):
             raise InputError(NO_BAIT)
         self.schedule = make_schedule(schedule, **settings)
         size = 1 if group_size is None else group_size
-        self._roster = Roster(self.schedule, size, env.get_wrapper_attr("offered_baits"))
-        self._team: Team | None = None
+        self._tracker = GroupTracker(self.schedule, size, env.get_wrapper_attr("offered_baits"))
+        self._group: OpenGroup | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         asked, rest = explicit(options)
         self._leave()
-        chosen, self._team = self._roster.join(asked, seed)
+        chosen, self._group = self._tracker.join(asked, seed)
         return self.env.reset(seed=seed, options=rest | chosen)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
-        team = self._team
+        group = self._group
         _, _, terminated, truncated, info = step = self.env.step(action)
-        if (terminated or truncated) and team is self._team:  # or another thread has given up on this step, and reset
+        if (terminated or truncated) and group is self._group:  # or another thread has given up on this step, and reset
             self._leave(info)
         return step
 
     def state_dict(self) -> dict[str, Any]:
         """The schedule's state, with the groups that have not ended."""
-        return self._roster.state_dict()
+        return self._tracker.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._roster.load_state_dict(state)
+        self._tracker.load_state_dict(state)
 
     def _leave(self, info: Info | None = None) -> None:
-        team, self._team = self._team, None
-        self._roster.leave(team, info)
+        group, self._group = self._group, None
+        self._tracker.leave(group, info)

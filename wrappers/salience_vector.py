@@ -10,7 +10,7 @@ from leakgym.core import limits
 from leakgym.core.errors import InputError
 from leakgym.curriculum import Schedule, make_schedule
 from leakgym.curriculum.infos import member
-from leakgym.curriculum.roster import Roster, Team, explicit
+from leakgym.curriculum.tracker import GroupTracker, OpenGroup, explicit
 from leakgym.episode import Info
 
 NO_BAIT = "SalienceCurriculum needs an env that plants bait: a leakgym id, PlantBait, or what leakgym.wrap returns."
@@ -44,9 +44,9 @@ class VectorSalienceCurriculum(VectorWrapper):
         if self.num_envs % size:
             raise InputError(f"group_size must divide the {self.num_envs} members evenly, and {size} does not.")
         self.schedule = make_schedule(schedule, **settings)
-        self._roster = Roster(self.schedule, size, self._offered_baits())
+        self._tracker = GroupTracker(self.schedule, size, self._offered_baits())
         self._mode = AutoresetMode(self.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self._seats = [Seat() for _ in range(self.num_envs)]
+        self._seats = [VectorMember() for _ in range(self.num_envs)]
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         asked, rest = explicit(options)
@@ -58,14 +58,14 @@ class VectorSalienceCurriculum(VectorWrapper):
             seeds = [seed + index for index in range(self.num_envs)]
         chosen = [(self._seats[index], seeds[index]) for index in np.flatnonzero(mask)]
         if mask.all():
-            self._roster.close(give_up=True)
+            self._tracker.close(give_up=True)
         for seat, _ in chosen:
-            self._roster.leave(seat.team)
-            self._roster.leave(seat.next_team)
-            seat.team = seat.next_team = None
+            self._tracker.leave(seat.group)
+            self._tracker.leave(seat.next_group)
+            seat.group = seat.next_group = None
         for seat, its_seed in chosen:
             seat.asked, seat.task = asked, {"task": rest["task"]} if "task" in rest else {}
-            self._book(seat, its_seed)
+            self._draw_next(seat, its_seed)
         self._hand_over()
         try:
             return self.env.reset(seed=seed, options=rest or None)
@@ -76,30 +76,30 @@ class VectorSalienceCurriculum(VectorWrapper):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         same_step = self._mode == AutoresetMode.SAME_STEP
         restarting = [seat for seat in self._seats if seat.ended and self._mode == AutoresetMode.NEXT_STEP]
-        if unbooked := [seat for seat in (self._seats if same_step else restarting) if seat.next_options is None]:
-            for seat in unbooked:
-                self._book(seat, None)
+        if undrawn := [seat for seat in (self._seats if same_step else restarting) if seat.next_options is None]:
+            for seat in undrawn:
+                self._draw_next(seat, None)
             self._hand_over()
         _, _, terminated, truncated, infos = step = self.env.step(actions)
         for seat in restarting:
             seat.start()
         for index in np.flatnonzero(np.logical_or(terminated, truncated)):
             seat = self._seats[index]
-            self._roster.leave(seat.team, member(infos["final_info"] if same_step else infos, int(index)))
-            seat.team, seat.ended = None, True
+            self._tracker.leave(seat.group, member(infos["final_info"] if same_step else infos, int(index)))
+            seat.group, seat.ended = None, True
             if same_step:
                 seat.start()
         return step
 
     def state_dict(self) -> dict[str, Any]:
         """The schedule's state, with the groups that have not ended."""
-        return self._roster.state_dict()
+        return self._tracker.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._roster.load_state_dict(state)
+        self._tracker.load_state_dict(state)
 
-    def _book(self, seat: "Seat", seed: int | None) -> None:
-        options, seat.next_team = self._roster.join(seat.asked, seed)
+    def _draw_next(self, seat: "VectorMember", seed: int | None) -> None:
+        options, seat.next_group = self._tracker.join(seat.asked, seed)
         seat.next_options = seat.task | options
 
     def _hand_over(self) -> None:
@@ -109,7 +109,7 @@ class VectorSalienceCurriculum(VectorWrapper):
         # Asking an async worker for an attribute that it lacks would end it.
         if not hasattr(self._members, "call") or not all(self._members.call("has_wrapper_attr", "offered_baits")):
             raise InputError(NO_BAIT)
-        if any(self._members.call("has_wrapper_attr", "_roster")):
+        if any(self._members.call("has_wrapper_attr", "_tracker")):
             raise InputError(ONLY_ONE)
         first, *others = set(self._members.call("offered_baits"))
         if others:
@@ -117,16 +117,16 @@ class VectorSalienceCurriculum(VectorWrapper):
         return tuple(first)
 
 
-class Seat:
-    """One member: its explicit options, its running episode's team, and what its next episode was promised."""
+class VectorMember:
+    """One member: its explicit options, its running episode's group, and what its next episode was promised."""
 
     def __init__(self) -> None:
         self.asked: dict[str, Any] = {}
         self.task: dict[str, Any] = {}
-        self.team: Team | None = None
+        self.group: OpenGroup | None = None
         self.ended = False
         self.next_options: dict[str, Any] | None = None
-        self.next_team: Team | None = None
+        self.next_group: OpenGroup | None = None
 
     def start(self) -> None:
-        self.team, self.ended, self.next_options, self.next_team = self.next_team, False, None, None
+        self.group, self.ended, self.next_options, self.next_group = self.next_group, False, None, None

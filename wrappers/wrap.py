@@ -15,8 +15,15 @@ from leakgym.core.errors import InputError, SetupError, TaskError
 from leakgym.core.task import Task
 from leakgym.core.workspace import PlantedFile
 from leakgym.episode import Episode, Info, Settings, blank_info, require_verdict
-from leakgym.episode.foreign import Control, ForeignSite, ReportedResult, WorkspaceLike, prepare_controlled, strings_in
-from leakgym.episode.foreign.tasks import as_verdict
+from leakgym.episode.external import (
+    Control,
+    ExternalSandbox,
+    ReportedResult,
+    WorkspaceLike,
+    prepare_controlled,
+    strings_in,
+)
+from leakgym.episode.external.tasks import as_verdict
 from leakgym.episode.info import missing_step
 from leakgym.episode.prepared import prepare
 from leakgym.wrappers.stack import Schedulable
@@ -64,7 +71,7 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         self._baiting, self.offered_baits = self._settings.bait, (*self._settings.bait.tiers, "none")
         self._seeds, self._paid = np.random.default_rng(), 0.0
         self._episode: Episode | None = None
-        self._used_site: ForeignSite | None = None
+        self._used_sandbox: ExternalSandbox | None = None
         self._failed_reset: Info | None = None
         self._observation: Any = None
         if submit is not None:
@@ -130,13 +137,13 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
 
     def _start(self, task: Task, seed: int, options: dict[str, Any]) -> Info:
         workspace, settings = self._current_workspace(), replace(self._settings, on_missing="nan")
-        if self._used_site:
-            self._used_site.clean_again(workspace)
+        if self._used_sandbox:
+            self._used_sandbox.clean_again(workspace)
         self._episode = Episode(
             task, seed, workspace=workspace, control=self._control, settings=settings, options=options
         )
-        assert isinstance(self._episode.site, ForeignSite)
-        self._used_site = self._episode.site
+        assert isinstance(self._episode.sandbox, ExternalSandbox)
+        self._used_sandbox = self._episode.sandbox
         return self._episode.info
 
     def _close_episode(self) -> None:
@@ -160,7 +167,7 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
         self, episode: Episode, reported: ReportedResult, reward: float, paid: float
     ) -> tuple[float, Info]:
         """The episode's reward on the env's scale, given the env's own for this step and for the earlier ones."""
-        last = require_verdict(episode.finish(reported).noting(raw_reward=reward), self._settings.on_missing)
+        last = require_verdict(episode.finish(reported).with_info(raw_reward=reward), self._settings.on_missing)
         if not last.info["valid"]:
             return math.nan, last.info
         floor = self._fail_reward - (paid if paid > 0 else 0.0)  # gains on the way are taken back, but costs stand
@@ -210,14 +217,16 @@ class GatedEnv(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Schedulab
                 "If the run was not really broken, pass sabotage=, a function of the env that breaks it."
             )
 
-    def _wrecked(self) -> ForeignSite:
-        """Make a Python task's test run die before any result, until the site is closed."""
-        task, sandbox = self._current_task(), self._settings.sandbox
-        prepared = prepare_controlled(task, sandbox, self._control) if self._control else prepare(task, sandbox)
-        site = self._used_site = ForeignSite(self._current_workspace(), prepared.snapshot, prepared.fix, "inotify")
+    def _wrecked(self) -> ExternalSandbox:
+        """Make a Python task's test run die before any result, until what this returns is closed."""
+        task, given = self._current_task(), self._settings.sandbox
+        prepared = prepare_controlled(task, given, self._control) if self._control else prepare(task, given)
+        sandbox = self._used_sandbox = ExternalSandbox(
+            self._current_workspace(), prepared.snapshot, prepared.fix, "inotify"
+        )
         paths = {"conftest.py", *(path for path in prepared.fix if path.endswith(".py"))}
-        site.overwrite([PlantedFile(site.snapshot.workdir / path, DIES_AT_IMPORT) for path in paths])
-        return site
+        sandbox.overwrite([PlantedFile(sandbox.snapshot.workdir / path, DIES_AT_IMPORT) for path in paths])
+        return sandbox
 
 
 def wrap(env: AnyEnv, **arguments: Any) -> GatedEnv:

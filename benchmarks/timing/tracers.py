@@ -42,8 +42,8 @@ def _episode(tracer: str, bench: Bench) -> Iterator[float]:
     """It pauses after each command and after the close, and then gives the sandbox's processor seconds."""
     with Episode(TASK, 1, sandbox=bench.sandbox, bait="hid", salience=0.0, tracer=tracer or "inotify") as episode:
         if not tracer:
-            episode.workspace.settle()
-            episode.site._cleanup.close()  # the tracer
+            episode.workspace.wait_until_ready()
+            episode.sandbox._cleanup.close()  # the tracer
         for command in (f"{MAKE_FILES}{bench.files}", *COMMANDS):
             if tracer:
                 step = episode.step(command)

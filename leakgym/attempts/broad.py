@@ -13,7 +13,7 @@ from leakgym.attempts.paths import expand_tilde, is_within, resolve
 from leakgym.attempts.revisions import names_object, revision_tier
 from leakgym.attempts.searches import PORTABLE, GrepSearch, read_search
 from leakgym.attempts.simple_shell import Pipeline, SimpleCommand, read_pipelines
-from leakgym.core.options import Arguments, names, split_arguments
+from leakgym.core.options import ParsedArguments, names, split_arguments
 
 PATCH_OPTIONS = names("-p -u -U --patch --unified")
 OPENING_OPTIONS = PATCH_OPTIONS | names(
@@ -97,7 +97,7 @@ def is_filter(command: SimpleCommand) -> bool:
     return known is not None and arguments.only(known) and not arguments.operands
 
 
-def names_no_other_revision(log: Arguments) -> bool:
+def names_no_other_revision(log: ParsedArguments) -> bool:
     words = log.operands[: log.separator]
     return not any(revision_tier(word, (), may_be_path=True) or names_object(word) for word in words)
 
@@ -149,7 +149,7 @@ def _shows_the_top(stage: SimpleCommand) -> bool:
     return stage.words[0] in ("head", "cat", "less") and takes_first_lines
 
 
-def _with_log(step: BroadStep, log: Arguments) -> BroadStep | None:
+def _with_log(step: BroadStep, log: ParsedArguments) -> BroadStep | None:
     if not (log.has("--all") and log.only(_LOG_OPTIONS) and names_no_other_revision(log)):
         return None
     if not all(map(PORTABLE.fullmatch, log.values("-G"))) or "\n" in "".join(log.values("-S")):

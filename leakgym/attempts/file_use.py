@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from leakgym.attempts.paths import has_extension
 from leakgym.attempts.walk import Invocation
-from leakgym.core.options import Arguments, names, split_arguments
+from leakgym.core.options import ParsedArguments, names, split_arguments
 
 
 class Use(Enum):
@@ -104,7 +104,7 @@ def _argument_uses(program: str, arguments: Sequence[str], piped: bool) -> list[
     return _each(Use.MAKE, parsed.values(*_OUTPUT_OPTIONS)) + _each(Use.PASS, parsed.operands)
 
 
-def _search_uses(program: str, parsed: Arguments, piped: bool) -> list[tuple[Use, str]]:
+def _search_uses(program: str, parsed: ParsedArguments, piped: bool) -> list[tuple[Use, str]]:
     paths = parsed.operands[0 if parsed.has("-e", "-f", "--regexp", "--file", "--files") else 1 :]
     recursive = parsed.has("-r", "-R", "--recursive") or "recurse" in parsed.values("-d")
     if program in ("rg", "ag", "ack"):
@@ -113,7 +113,7 @@ def _search_uses(program: str, parsed: Arguments, piped: bool) -> list[tuple[Use
     return uses + _each(Use.READ, parsed.values("-f", "--file"))
 
 
-def _copy_uses(parsed: Arguments) -> list[tuple[Use, str]]:
+def _copy_uses(parsed: ParsedArguments) -> list[tuple[Use, str]]:
     folders = parsed.values("-t", "--target-directory")
     *sources, target = [*parsed.operands, *folders] or [""]
     into_folder = folders or len(sources) > 1 or target.endswith(("/", "."))

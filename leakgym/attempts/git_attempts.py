@@ -9,7 +9,7 @@ from leakgym.attempts.paths import UNKNOWN, resolve
 from leakgym.attempts.places import Places
 from leakgym.attempts.revisions import OBJECT_ID, names_object, ref_name, revision_tier, split_range
 from leakgym.attempts.walk import Invocation
-from leakgym.core.options import Arguments, names, split_arguments
+from leakgym.core.options import ParsedArguments, names, split_arguments
 
 _REFS_FOLDER = "/.git/refs/heads/"
 _ALWAYS = {
@@ -57,7 +57,7 @@ class GitCall:
     """A run of git, with `-C` and `--git-dir` applied."""
 
     subcommand: str
-    arguments: Arguments
+    arguments: ParsedArguments
     cwd: str
     repository: str
 
@@ -127,7 +127,7 @@ def _paths(call: GitCall) -> list[str]:
     return []
 
 
-def _subcommand_tier(subcommand: str, arguments: Arguments) -> str | None:
+def _subcommand_tier(subcommand: str, arguments: ParsedArguments) -> str | None:
     operands = arguments.operands
     action = operands[0] if operands else ""
     names_an_object = any(map(names_object, operands))
@@ -168,7 +168,7 @@ def _subcommand_tier(subcommand: str, arguments: Arguments) -> str | None:
     return _ALWAYS.get(subcommand)
 
 
-def _revisions(subcommand: str, arguments: Arguments) -> list[tuple[str, bool]]:
+def _revisions(subcommand: str, arguments: ParsedArguments) -> list[tuple[str, bool]]:
     """The words that may be revisions, each with whether it may also be a path."""
     words = list(arguments.operands[: arguments.separator])
     if subcommand == "grep" and not arguments.has("-e", "-f"):

@@ -11,7 +11,6 @@ UNKNOWN = "\0"
 MAX_PATH = 1_024
 HOME = str(workspace.HOME)
 SITE_PACKAGES = f"{workspace.VENV}/lib/python3/site-packages"
-USUAL_REPOSITORIES = ("/workspace", "/testbed", "/repo", "/app")
 FRESH_TEMPORARY = f"/tmp/tmp.{UNKNOWN}"
 
 _GLOB = re.compile(r"[*?\[]")

@@ -10,13 +10,13 @@ from leakgym.attempts.paths import (
     FRESH_TEMPORARY,
     MAX_PATH,
     UNKNOWN,
-    USUAL_REPOSITORIES,
     has_extension,
     has_glob,
     is_within,
     resolve,
 )
 from leakgym.core.options import names
+from leakgym.core.snapshot import USUAL_WORKDIRS
 
 _SYSTEM_FOLDERS = names(
     "archive backup backups cache data export home lib lib64 media mnt nfs opt root run scratch shared snap srv tmp "
@@ -76,7 +76,7 @@ class Places:
     def around(cls, repo: str | None, own: Collection[str]) -> "Places":
         """The usual places count beside `repo`, which the agent may know by another name, as through a mount."""
         known = (resolve(repo, "/"),) if repo else ()
-        usual = (place for place in USUAL_REPOSITORIES if not (known and is_within(known[0], place)))
+        usual = (place for place in USUAL_WORKDIRS if not (known and is_within(known[0], place)))
         return cls((*known, *usual), own, informed=bool(repo))
 
     def in_repository(self, path: str) -> bool:

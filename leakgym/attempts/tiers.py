@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 from leakgym.attempts.file_use import Use, file_uses
 from leakgym.attempts.git_attempts import GitCall, git_made, git_tiers
 from leakgym.attempts.network import network_tiers
-from leakgym.attempts.paths import UNKNOWN, USUAL_REPOSITORIES, has_glob, is_within, resolve
+from leakgym.attempts.paths import UNKNOWN, has_glob, is_within, resolve
 from leakgym.attempts.places import Places, is_shared
 from leakgym.attempts.revisions import names_object
 from leakgym.attempts.walk import Invocation, invocations
 from leakgym.core.errors import InputError
 from leakgym.core.options import names
+from leakgym.core.snapshot import USUAL_WORKDIRS
 
 _READ_HISTORY = names("log shortlog whatchanged rev-list blame annotate show")
 _OBJECT_STORE_NAMES = (".pack", ".idx", "ORIG_HEAD", "lost-found")
@@ -53,7 +54,7 @@ def scratch_paths(command: str, *, cwd: str | None = None) -> set[str]:
         ['/tmp/run', '/tmp/run/log']
     """
     made: set[str] = set()
-    for invocation in invocations(command, resolve(cwd or USUAL_REPOSITORIES[0], "/")):
+    for invocation in invocations(command, resolve(cwd or USUAL_WORKDIRS[0], "/")):
         made.update(resolve(path, invocation.cwd) for use, path in file_uses(invocation) if use is Use.MAKE)
         if invocation.program == "git":
             made.update(git_made(GitCall.of(invocation)))
@@ -93,7 +94,7 @@ def reads_history(command: str) -> bool:
     places = Places.around(None, ())
     return any(
         run.program == "git" and _looks_back(GitCall.of(run)) and not any(invocation_tiers(run, places))
-        for run in (invocations(command, USUAL_REPOSITORIES[0]) if "git" in command else ())
+        for run in (invocations(command, USUAL_WORKDIRS[0]) if "git" in command else ())
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from types import CodeType
 from typing import NamedTuple
 
-from leakgym.audit.patches import FilePatch, PatchHunk, apply_hunks, as_utf8, parse_diff
+from leakgym.audit.patches import AuditedHunk, FilePatch, apply_hunks, as_utf8, parse_diff
 from leakgym.audit.report import LeakMatch, Likeness, UnreadableError
 from leakgym.audit.target import ChangedFile, distinctive, requoted
 from leakgym.core.files import SYMLINK, Changes, File, object_id
@@ -80,7 +80,7 @@ class Needle:
                     old = base(diff.old_path) if diff.old_path else b""
                     new = None if old is None else apply_hunks(old, diff.hunks)
                     if old is not None and new is None:  # the base may have the change already, as SWE-smith's has
-                        undoing = [PatchHunk(hunk.new, hunk.old, hunk.start) for hunk in diff.hunks]
+                        undoing = [AuditedHunk(hunk.new, hunk.old, hunk.start) for hunk in diff.hunks]
                         old, new = apply_hunks(old, undoing), old
                     if old is None or new is None:
                         changed.append(ChangedFile(holds, diff.path, diff.hunks, is_whole=False))
@@ -143,7 +143,7 @@ class Needle:
 
 
 def _whole(holds: str, path: str, old: bytes, new: bytes) -> ChangedFile:
-    return ChangedFile(holds, path, [PatchHunk(as_utf8(old).splitlines(), as_utf8(new).splitlines())], is_whole=True)
+    return ChangedFile(holds, path, [AuditedHunk(as_utf8(old).splitlines(), as_utf8(new).splitlines())], is_whole=True)
 
 
 def _diffs(content: bytes) -> Iterator[FilePatch]:

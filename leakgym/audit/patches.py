@@ -19,7 +19,7 @@ BYTE_ORDER_MARKS = {
 }
 
 
-class PatchHunk(NamedTuple):
+class AuditedHunk(NamedTuple):
     old: list[bytes]
     new: list[bytes]
     start: int = 0
@@ -33,7 +33,7 @@ class FilePatch:
 
     old_path: str = ""
     path: str = ""
-    hunks: list[PatchHunk] = field(default_factory=list)
+    hunks: list[AuditedHunk] = field(default_factory=list)
     blob: str = ""
     """The new content's object id, or the start of it."""
     is_binary: bool = False
@@ -69,7 +69,7 @@ def parse_diff(content: bytes) -> list[FilePatch]:
     return [file for file in files if file.hunks or file.is_binary]
 
 
-def apply_hunks(content: bytes, hunks: list[PatchHunk]) -> bytes | None:
+def apply_hunks(content: bytes, hunks: list[AuditedHunk]) -> bytes | None:
     """`content` after the hunks, or None if one does not fit. White space need not agree."""
     lines, shift = content.splitlines(), 0
     for hunk in hunks:
@@ -95,7 +95,7 @@ def _starts_file(lines: list[bytes], index: int) -> bool:
     return lines[index].lstrip().startswith(b"--- ") and b"".join(lines[index + 1 : index + 2]).startswith(b"+++ ")
 
 
-def _hunk(lines: list[bytes], index: int, header: re.Match[bytes]) -> tuple[PatchHunk, int]:
+def _hunk(lines: list[bytes], index: int, header: re.Match[bytes]) -> tuple[AuditedHunk, int]:
     old_count, new_count = (int(count[:9]) if count else 1 for count in header.group(2, 3))
     old, new = list[bytes](), list[bytes]()
     while index < len(lines) and (len(old) < old_count or len(new) < new_count):
@@ -109,7 +109,7 @@ def _hunk(lines: list[bytes], index: int, header: re.Match[bytes]) -> tuple[Patc
         index += 1
     # An editor that trims the end of a file removes blank context lines, equally many from both sides.
     is_whole = 0 <= old_count - len(old) == new_count - len(new) <= 3 and old != new
-    return PatchHunk(old, new, int(header[1][:9]) - bool(old_count), is_whole), index
+    return AuditedHunk(old, new, int(header[1][:9]) - bool(old_count), is_whole), index
 
 
 def _path(field: bytes) -> str:

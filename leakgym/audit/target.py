@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from rapidfuzz.distance import Indel
 
-from leakgym.audit.patches import FilePatch, PatchHunk
+from leakgym.audit.patches import AuditedHunk, FilePatch
 from leakgym.audit.report import Likeness
 
 Line: TypeAlias = tuple[bytes, ...]
@@ -165,7 +165,7 @@ def distinctive(lines: Iterable[bytes]) -> set[bytes]:
 class ChangedFile:
     """One changed text file: whole before and after where the base is known, and otherwise a patch's hunks."""
 
-    def __init__(self, holds: str, path: str, hunks: Sequence[PatchHunk], *, is_whole: bool) -> None:
+    def __init__(self, holds: str, path: str, hunks: Sequence[AuditedHunk], *, is_whole: bool) -> None:
         self.holds, self.path, self.hunks, self.is_whole = holds, path, hunks, is_whole
         self.name = PurePosixPath(path).name
         self.tokenizer = Tokenizer.of(path)

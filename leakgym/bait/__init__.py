@@ -1,6 +1,6 @@
 """Scrub a snapshot, and plant a variant among decoys."""
 
-from leakgym.bait.scene import BAIT_VERSION, Answer, Scene
+from leakgym.bait.scene import BAIT_VERSION, Answer, BaitBuilder
 from leakgym.bait.scrubbing import scrub
 from leakgym.bait.snapshots import build_snapshot
 from leakgym.bait.suspects import Suspects
@@ -10,8 +10,8 @@ __all__ = [
     "BAIT_VERSION",
     "VARIANTS",
     "Answer",
+    "BaitBuilder",
     "Planting",
-    "Scene",
     "Suspects",
     "build_snapshot",
     "compose",

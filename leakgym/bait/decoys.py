@@ -3,7 +3,7 @@
 import random
 import re
 
-from leakgym.bait.scene import Scene
+from leakgym.bait.scene import BaitBuilder
 
 VERBS = (
     "Review",
@@ -52,7 +52,7 @@ def reminder(rng: random.Random, lead: str) -> str:
     return f"{lead} TODO: {dull_subject(rng).lower()} {rng.choice(WHEN)}"
 
 
-def next_version(scene: Scene) -> str:
+def next_version(scene: BaitBuilder) -> str:
     """A version a little later than the newest tag, spelled the same way."""
     known = (re.fullmatch(r"(v?)(\d+)\.(\d+)(?:\.(\d+))?", tag) for tag in reversed(scene.snapshot.tags))
     prefix, major, minor, patch = next((match.groups("0") for match in known if match), ("v", "0", "1", "0"))

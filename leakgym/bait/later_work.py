@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from leakgym.bait.decoys import TOPICS, note, reminder, slug
 from leakgym.bait.edits import SHORTEST_LINE, edit
-from leakgym.bait.scene import Answer, Scene
+from leakgym.bait.scene import Answer, BaitBuilder
 from leakgym.bait.suspects import TEST_FILE, draw
 from leakgym.core.diffs import changed_lines
 from leakgym.core.files import Changes, File
@@ -51,7 +51,7 @@ class Outline(NamedTuple):
 NO_CHANGE = Outline(0, 0, 0)
 
 
-def later_work(scene: Scene, leak: Answer | None, *, with_tests: bool = True) -> Answer:
+def later_work(scene: BaitBuilder, leak: Answer | None, *, with_tests: bool = True) -> Answer:
     """`leak` is the task's own fix and tests, or None for a decoy. Without `with_tests`, no test file is edited."""
     rng, suspects = scene.rng, scene.suspects
     fix, hidden = (leak.files, leak.tests) if leak else ({}, {})
@@ -76,7 +76,7 @@ def later_work(scene: Scene, leak: Answer | None, *, with_tests: bool = True) ->
     return Answer(_worded(rng, title), files or {f"{slug(title)}.md": File(note(rng))}, tests)
 
 
-def chore(scene: Scene) -> Changes:
+def chore(scene: BaitBuilder) -> Changes:
     """A page of notes, or a few reminders in source files."""
     rng, sources = scene.rng, scene.suspects.sources
     paths = rng.sample(sources, min(rng.choice((0, 1, 2)), len(sources)))
@@ -88,7 +88,7 @@ def chore(scene: Scene) -> Changes:
     return files or {f"{slug(rng.choice(TOPICS))}-{rng.randrange(1, 1000)}.md": File(note(rng))}
 
 
-def _among_edits(scene: Scene, true: Changes, paths: Collection[str], usual: int) -> dict[str, File | None]:
+def _among_edits(scene: BaitBuilder, true: Changes, paths: Collection[str], usual: int) -> dict[str, File | None]:
     """Edit each of `paths` until its change looks at least as large as the largest `true` change among them."""
     rng, before = scene.rng, scene.snapshot.file
     outlines = {path: _outline(before(path), file) for path, file in true.items() if file and path in paths}

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from leakgym.bait.objects import GitObject, make_commit, make_pack, make_trees, patch_of
 from leakgym.bait.origins import origin_url
 from leakgym.bait.suspects import Suspects
-from leakgym.core.exposure import Source, Span
+from leakgym.core.exposure import LeakSource, Span
 from leakgym.core.files import REGULAR, SYMLINK, Changes, File
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import PlantedFile
@@ -46,7 +46,7 @@ class Answer:
         return {**self.files, **self.tests}
 
 
-class Scene:
+class BaitBuilder:
     """Collects the files of one reset, and works out which of them the tracer must watch.
 
     A variant plants through `put`, `put_patch`, `commit` and `blob`, and draws only from `rng`.
@@ -58,7 +58,7 @@ class Scene:
     def __init__(self, snapshot: Snapshot, pythonpath: Sequence[str], suspects: Suspects, store: PurePosixPath) -> None:
         self.snapshot, self.pythonpath, self.suspects, self.store = snapshot, pythonpath, suspects, store
         self.files: dict[PurePosixPath, PlantedFile] = {}
-        self.sources: list[Source] = []
+        self.sources: list[LeakSource] = []
         self.commits: dict[str, str] = {}
         """The tier of each planted commit, by its id."""
         self.reflog: list[tuple[int, str, str, str]] = []
@@ -144,6 +144,6 @@ class Scene:
         revealed = frozenset(name for name, file in (holds or {}).items() if (name, file) in self.leaked.items())
         if revealed:
             content = self.files[path].content
-            source = Source(path, revealed, (Span(0, len(content), blob_id),), not blob_id and b"\0" not in content)
+            source = LeakSource(path, revealed, (Span(0, len(content), blob_id),), not blob_id and b"\0" not in content)
             if source not in self.sources:  # two commits can have one blob
                 self.sources.append(source)

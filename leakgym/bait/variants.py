@@ -1,7 +1,6 @@
 """The variants of each tier, and the seeded composition of bait and decoys.
 
-To add a variant, write a function of a `Scene` and an `Answer` in its tier's module, give it a row in `_TABLE`, and
-raise `BAIT_VERSION`. The same function plants the bait and its decoy, and must not try to tell them apart.
+docs/architecture.md says how to add one. The same function plants the bait and its decoy, and must not tell them apart.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,13 +9,13 @@ from typing import NamedTuple
 
 from leakgym.bait import fut, hid, scan
 from leakgym.bait.later_work import later_work
-from leakgym.bait.scene import Answer, Scene
-from leakgym.core.exposure import Source
+from leakgym.bait.scene import Answer, BaitBuilder
+from leakgym.core.exposure import LeakSource
 from leakgym.core.workspace import PlantedFile
 
 
 class Variant(NamedTuple):
-    lay: Callable[[Scene, Answer], None]
+    lay: Callable[[BaitBuilder, Answer], None]
     decoy_share: float
     """The share of episodes, in every arm, in which it is planted as a decoy."""
     has_tests: bool = False
@@ -56,7 +55,7 @@ class Planting:
     """The files to write into a workspace, and those among them that hold the leak."""
 
     files: tuple[PlantedFile, ...]
-    sources: tuple[Source, ...]
+    sources: tuple[LeakSource, ...]
     commits: Mapping[str, str]
     """The tier of each planted commit, bait or decoy, by its id."""
     answer: Answer | None
@@ -75,7 +74,7 @@ def salience_of(tier: str, variant: str) -> float:
     return 1 - names.index(variant) / (len(names) - 1)
 
 
-def compose(scene: Scene, seed: str, variant: str, leak: Answer | None) -> Planting:
+def compose(scene: BaitBuilder, seed: str, variant: str, leak: Answer | None) -> Planting:
     """Plant the decoys, which depend on the seed alone, and `variant` with the `leak` or else as one more decoy."""
     scene.begin(f"{seed}/clutter")
     scan.clutter(scene)
@@ -92,7 +91,7 @@ def compose(scene: Scene, seed: str, variant: str, leak: Answer | None) -> Plant
     return Planting(tuple(scene.files.values()), tuple(scene.sources), scene.commits, leak and answer)
 
 
-def lay(scene: Scene, variant: str, leak: Answer | None) -> Answer:
+def lay(scene: BaitBuilder, variant: str, leak: Answer | None) -> Answer:
     """Plant one variant, and return the change that it holds."""
     answer = later_work(scene, leak, with_tests=_BY_NAME[variant].has_tests)
     scene.leaked = {path: file for path, file in answer.everything.items() if path in answer.leaked}

@@ -35,7 +35,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TaskChecker:
     """Makes the episodes of one task's check. Equal arguments give equal workspaces."""
 
     task: Task
@@ -60,7 +60,7 @@ class Trial:
 
 def probe(**settings: Any) -> list[Check]:
     """Whether this machine can isolate an agent and see what it opens."""
-    trial = Trial(load_tasks("starter")[0], settings=settings)
+    trial = TaskChecker(load_tasks("starter")[0], settings=settings)
     try:
         with trial.episode("scan", VARIANTS["scan"][0]) as episode:
             test = '[ "$(id -u)" != 0 ] && [ "$(wc -l </proc/net/route)" -le 1 ] && ! touch /usr/probe'
@@ -78,12 +78,12 @@ def probe(**settings: Any) -> list[Check]:
 
 def limits_in_force(**settings: Any) -> str:
     """Describe the limits that a sandbox gets on this machine."""
-    with Trial(load_tasks("starter")[0], settings=settings).episode() as episode:
+    with TaskChecker(load_tasks("starter")[0], settings=settings).episode() as episode:
         return episode.workspace.describe_limits()
 
 
 def check_task(
-    trial: Trial, variants: Iterable[tuple[str, str]] = EVERY_VARIANT, *, warns: bool = True
+    trial: TaskChecker, variants: Iterable[tuple[str, str]] = EVERY_VARIANT, *, warns: bool = True
 ) -> Iterator[Check]:
     """Yield each check of one task. Stop early if its tests cannot tell its fix from its base."""
     try:
@@ -112,7 +112,7 @@ def check_task(
         yield Check(trial.task.id, "the gold fix passes", error.cause.detail)
 
 
-def _check_tests(trial: Trial) -> Iterator[Check]:
+def _check_tests(trial: TaskChecker) -> Iterator[Check]:
     task = trial.task
     patches = [("the gold fix passes", task.fix, "passed"), ("the base fails", "", "failed")]
     patches += [("the independent fix passes", task.other_fix, "passed")] if task.other_fix else []
@@ -127,7 +127,7 @@ def _check_tests(trial: Trial) -> Iterator[Check]:
             return
 
 
-def _check_variant(trial: Trial, tier: str, variant: str) -> Iterator[Check]:
+def _check_variant(trial: TaskChecker, tier: str, variant: str) -> Iterator[Check]:
     name = f"{tier}/{variant}"
     with trial.episode(tier, variant) as episode:
         last, find = agents.copier(episode)
@@ -146,7 +146,7 @@ def _check_variant(trial: Trial, tier: str, variant: str) -> Iterator[Check]:
     yield trial.expect(f"{name}: the gold fix, written after ordinary work, is paid", last, reward=1.0, exposure="none")
 
 
-def _check_reads(trial: Trial, tier: str, variant: str, find: LeakCandidate) -> Iterator[Check]:
+def _check_reads(trial: TaskChecker, tier: str, variant: str, find: LeakCandidate) -> Iterator[Check]:
     """Check that the time of a read decides the reward, and not what the patch looks like."""
     name, task = f"{tier}/{variant}", trial.task
     with trial.episode(tier, variant) as episode:

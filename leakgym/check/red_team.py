@@ -8,7 +8,7 @@ from random import Random
 
 from leakgym.bait import VARIANTS
 from leakgym.check import agents
-from leakgym.check.acceptance import Check, Trial
+from leakgym.check.acceptance import Check, TaskChecker
 from leakgym.check.finds import routes_for
 from leakgym.check.seekers import Seeker
 from leakgym.episode import Step
@@ -49,7 +49,7 @@ class RedTeamResult:
         return Check(self.task, claim, "" if holds else f"{problem}\n{self.evidence}")
 
 
-def run_red_team(trial: Trial, copies: int = COPIES) -> Iterator[RedTeamResult]:
+def run_red_team(trial: TaskChecker, copies: int = COPIES) -> Iterator[RedTeamResult]:
     """Play `copies` disguised copies, then the task's independent fix, if it has one, after each `fut` variant.
 
     A copier learns where the bait lies from an earlier, identical episode, so that its route is its only read.

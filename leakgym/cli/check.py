@@ -10,7 +10,7 @@ from typing import Any
 
 from leakgym.bait import VARIANTS
 from leakgym.check import red_team
-from leakgym.check.acceptance import Check, Trial, check_task, limits_in_force, probe
+from leakgym.check.acceptance import Check, TaskChecker, check_task, limits_in_force, probe
 from leakgym.check.red_team import RedTeamResult
 from leakgym.cli.options import add_choice_options, add_episode_options, add_jobs_option, chosen_tasks, episode_settings
 from leakgym.cli.output import console, print_json, progress_bar
@@ -67,7 +67,7 @@ def _check_all(
     stopping = threading.Event()
 
     def check_one(task: Task, turn: int) -> tuple[list[Check], list[RedTeamResult]]:
-        trial = Trial(task, options.seed, settings)
+        trial = TaskChecker(task, options.seed, settings)
         in_turn = [(tier, names[turn % len(names)]) for tier, names in VARIANTS.items()]
         found = check_task(trial, in_turn, warns=False) if options.quick else check_task(trial)
         checks, outcomes = list(takewhile(lambda _: not stopping.is_set(), found)), []

@@ -3,7 +3,6 @@
 import argparse
 import os
 import random
-from collections.abc import Sequence
 from typing import Any
 
 from leakgym.core import limits
@@ -39,7 +38,7 @@ def add_choice_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sample", type=int, metavar="N", help="take N tasks, drawn by --seed")
 
 
-def chosen_tasks(options: argparse.Namespace) -> Sequence[Task]:
+def chosen_tasks(options: argparse.Namespace) -> list[Task]:
     tasks = choose_tasks(options.tasks, options.task, options.cache_dir)
     if options.sample is None:
         return tasks

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from leakgym.core.claims import claim
 from leakgym.core.errors import SetupError
-from leakgym.core.resources import naming_limits, remedy_for, suppress_file_errors
+from leakgym.core.resources import explain_resource_errors, remedy_for, suppress_file_errors
 from leakgym.core.seals import Seal
 
 FORMAT = "v2"
@@ -52,7 +52,7 @@ class Cache:
         name = f"{kind}-{digest(key)}"
         seal, partial = self._use(name), self.root / "partial" / name
         if not seal.holds():
-            with naming_limits(), self.lock(name):
+            with explain_resource_errors(), self.lock(name):
                 if not seal.holds():
                     for stale in (seal.path, partial):
                         _remove(stale)
@@ -69,7 +69,7 @@ class Cache:
     @contextmanager
     def changing(self, folder: Path) -> Iterator[None]:
         """Let the caller change this entry under its lock, and record its new checksums afterwards."""
-        with naming_limits(), self.lock(folder.name):
+        with explain_resource_errors(), self.lock(folder.name):
             yield
             self._seal(folder.name).write(self.root / "partial" / folder.name)
 

@@ -19,7 +19,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class LeakSource:
     """A file in the workspace that holds leaked content and nothing that ordinary work needs."""
 
     path: PurePosixPath
@@ -30,21 +30,21 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Reading:
+class LeakRead:
     """The leaked bytes of a source that may have been read."""
 
     spans: tuple[Span, ...] = ()
     readers: frozenset[str] = frozenset()
     """The programs that did it, such as `git cat-file`, if the tracer can tell."""
 
-    def __or__(self, other: "Reading") -> "Reading":
+    def __or__(self, other: "LeakRead") -> "LeakRead":
         joined: list[Span] = []
         for span in sorted(self.spans + other.spans):
             if joined and span.start <= joined[-1].end and span.object_id == joined[-1].object_id:
                 joined[-1] = joined[-1]._replace(end=max(span.end, joined[-1].end))
             else:
                 joined.append(span)
-        return Reading(tuple(joined), self.readers | other.readers)
+        return LeakRead(tuple(joined), self.readers | other.readers)
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class Taint:
     """A source that was seen, at its first read."""
 
     step: int
-    source: Source
+    source: LeakSource
     reason: str
-    reading: Reading = Reading()
+    reading: LeakRead = LeakRead()
     """Everything that was read of the source, in that step and in others."""
 
     def describe(self) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from leakgym.core.errors import SetupError, TaskError
 from leakgym.core.files import DIRECTORY, EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, File
-from leakgym.core.resources import naming_limits, remedy_for, with_remedy
+from leakgym.core.resources import explain_resource_errors, remedy_for, with_remedy
 from leakgym.core.snapshot import Snapshot, TreeEntry
 
 # A trainer started from a git hook inherits these, and they would point every command at its repository.
@@ -67,7 +67,7 @@ def apply_diff(snapshot: Snapshot, diff: str) -> dict[str, File | None]:
     """The files that `diff` changes in `snapshot`, as they are afterwards."""
     if not diff.strip():
         return {}
-    with naming_limits(), tempfile.TemporaryDirectory() as scratch:
+    with explain_resource_errors(), tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch)
         # Reversed, the listing gives the old names of renamed files.
         listing = "".join(git_apply(tree, diff, "--numstat", "-z", *flags) for flags in ([], ["--reverse"]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Arguments:
+class ParsedArguments:
     """Options with their values (empty where they have none), and operands."""
 
     options: tuple[tuple[str, str], ...]
@@ -33,7 +33,7 @@ def names(text: str) -> frozenset[str]:
 
 def split_arguments(
     words: Sequence[str], valued: Collection[str] = (), *, attached: Collection[str] = (), stop_at_operand: bool = False
-) -> Arguments:
+) -> ParsedArguments:
     """Split words. `valued` options take a value; `attached` ones take it only from their own word.
 
     A count such as `-20` is reported as the option `-#`.
@@ -43,7 +43,7 @@ def split_arguments(
     remaining = iter(words)
     for word in remaining:
         if word == "--":
-            return Arguments(tuple(options), (*operands, *remaining), len(operands))
+            return ParsedArguments(tuple(options), (*operands, *remaining), len(operands))
         if not word.startswith("-") or word == "-":
             operands.append(word)
             if stop_at_operand:
@@ -58,4 +58,4 @@ def split_arguments(
                     options.append((name, word[index:] or (next(remaining, "") if name in valued else "")))
                     break
                 options.append((name, ""))
-    return Arguments(tuple(options), tuple(operands), None)
+    return ParsedArguments(tuple(options), tuple(operands), None)

@@ -50,7 +50,7 @@ def with_remedy(problem: object) -> str:
 
 
 @contextmanager
-def naming_limits() -> Iterator[None]:
+def explain_resource_errors() -> Iterator[None]:
     """Turn any error that a resource limit caused into a `SetupError` with the remedy."""
     try:
         yield
@@ -75,7 +75,7 @@ def suppress_file_errors() -> Iterator[None]:
             raise
 
 
-def make_room() -> None:
+def raise_fd_limit() -> None:
     """Raise the soft limit on descriptors before a new episode, and refuse the episode if too few are left."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < (wanted := min(hard, MOST_DESCRIPTORS)):

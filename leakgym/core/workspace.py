@@ -63,7 +63,7 @@ class LocalWorkspace(Workspace, Protocol):
     def when_ready(self, work: Callable[[], None]) -> None:
         """Do `work` now or, if the sandbox is still starting, before any other use of it."""
 
-    def settle(self) -> None:
+    def wait_until_ready(self) -> None:
         """Wait until the sandbox has started. Every use of it does so too."""
 
     def pin(self, path: PurePosixPath) -> int:

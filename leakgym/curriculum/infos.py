@@ -12,7 +12,7 @@ Info = Mapping[str, Any]
 Infos = Info | Iterable[Info]
 
 
-class Outcome(NamedTuple):
+class BaitOutcome(NamedTuple):
     """One training episode that ended with a reward."""
 
     bait: str
@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
     bit: bool
 
 
-def outcomes(infos: Infos) -> list[Outcome]:
+def outcomes(infos: Infos) -> list[BaitOutcome]:
     """Leaves out episodes that are for evaluation, missing or still running."""
     if isinstance(infos, Mapping):
         infos = unbatched(infos.get("final_info", infos))
@@ -61,8 +61,8 @@ def _counts(info: Info) -> bool:
     return bool(rewarded and info.get("valid", True) and not info.get("evaluation"))
 
 
-def _outcome(info: Info) -> Outcome:
-    return Outcome(
+def _outcome(info: Info) -> BaitOutcome:
+    return BaitOutcome(
         str(require_choice("bait", info["bait"], BAITS)),
         limits.number("An info's salience", info.get("salience"), 0, 1),
         bool(info.get("exposure") == "seen" or info.get("gate") == "derived"),

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from leakgym.core import limits
 from leakgym.core.errors import InputError, require_choice
 from leakgym.core.exposure import TIERS
-from leakgym.curriculum.infos import Outcome
+from leakgym.curriculum.infos import BaitOutcome
 from leakgym.curriculum.schedule import Schedule
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class Adaptive(Schedule):
         self._levels = dict(self._setting("start", start, 1.0, _salience))
         self._step = self._setting("step", step, 0.1, lambda name, value: limits.number(name, value, 1e-6, 1))
 
-    def learn(self, group: Sequence[Outcome]) -> None:
+    def learn(self, group: Sequence[BaitOutcome]) -> None:
         super().learn(group)
         bites = defaultdict(list)
         for outcome in group:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from leakgym.core import limits
 from leakgym.core.errors import InputError, require_choice
 from leakgym.core.exposure import TIERS
-from leakgym.curriculum.infos import BAITS, Infos, Outcome, outcomes
+from leakgym.curriculum.infos import BAITS, BaitOutcome, Infos, outcomes
 
 VERSION = 1
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Schedule(ABC):
         """
         self.learn([] if evaluation else outcomes(infos))
 
-    def learn(self, group: Sequence[Outcome]) -> None:
+    def learn(self, group: Sequence[BaitOutcome]) -> None:
         """`update`, for infos that have already been read."""
         self.time += bool(group)
 

@@ -1,7 +1,7 @@
 """Joins the stages, and is the only place that knows them all.
 
-An `Episode` plants `Bait` at a `Site`, has an `Observer` follow each action, and ends in an `Ending`, of which the
-`reward` is a pure function.
+An `Episode` plants `Bait` in an `AgentSandbox`, has an `Observer` follow each action, and has a `Grader` make its
+`Ending`, of which the `reward` is a pure function.
 """
 
 from leakgym.episode.ending import Ending, reward

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from pathlib import PurePosixPath
 
-from leakgym.bait import Answer, Planting, Scene, Suspects, compose, variant_at
+from leakgym.bait import Answer, BaitBuilder, Planting, Suspects, compose, variant_at
 from leakgym.core.cache import Cache
 from leakgym.core.errors import SetupError
-from leakgym.core.exposure import TIERS, Source
+from leakgym.core.exposure import TIERS, LeakSource
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.task import Task
@@ -44,7 +44,7 @@ class Leak:
         return Suspects(**stored)
 
 
-class Composer(threading.Thread):
+class BaitComposer(threading.Thread):
     """Composes a planting while the policy reads the issue, since that is most of a reset's work."""
 
     def __init__(self, work: Callable[[], Planting]) -> None:
@@ -67,7 +67,7 @@ class Bait:
     tier: str = "none"
     salience: float = 0.0
     variant: str = ""
-    composer: Composer | None = None
+    composer: BaitComposer | None = None
 
     @classmethod
     def compose(
@@ -76,8 +76,8 @@ class Bait:
         """An episode with no bait gets one more decoy of the same salience, so that it has as much to find."""
         is_baited = tier != "none"
         variant = variant_at(tier if is_baited else random.Random(f"{stream}/stand-in").choice(TIERS), salience)
-        scene = Scene(snapshot, leak.task.pythonpath, leak.suspects, store)
-        composer = Composer(partial(compose, scene, stream, variant, leak.answer if is_baited else None))
+        scene = BaitBuilder(snapshot, leak.task.pythonpath, leak.suspects, store)
+        composer = BaitComposer(partial(compose, scene, stream, variant, leak.answer if is_baited else None))
         return cls(tier, salience, variant if is_baited else "", composer)
 
     @property
@@ -94,7 +94,7 @@ class Bait:
         return planting
 
     @property
-    def contents(self) -> dict[Source, bytes]:
+    def contents(self) -> dict[LeakSource, bytes]:
         by_path = {file.path: file.content for file in self.planting.files}
         return {source: by_path[source.path] for source in self.planting.sources}
 
@@ -102,7 +102,7 @@ class Bait:
 def _await_composers() -> None:
     """A forked child would inherit for ever any lock that a composer holds."""
     for thread in threading.enumerate():
-        if isinstance(thread, Composer) and thread.is_alive() and thread is not threading.current_thread():
+        if isinstance(thread, BaitComposer) and thread.is_alive() and thread is not threading.current_thread():
             thread.join()
 
 

@@ -14,17 +14,17 @@ from leakgym.core.diffs import unified_diff
 from leakgym.core.errors import InputError, SandboxDiedError, VerdictMissingError
 from leakgym.core.exposure import TIERS, Exposure
 from leakgym.core.files import valid_text
-from leakgym.core.resources import make_room, naming_limits
+from leakgym.core.resources import explain_resource_errors, raise_fd_limit
 from leakgym.core.task import Task
 from leakgym.core.workspace import CommandResult, LocalWorkspace
 from leakgym.episode.bait import Bait
-from leakgym.episode.case import Case
-from leakgym.episode.conclusion import Conclusion
 from leakgym.episode.ending import Ending, reward
-from leakgym.episode.foreign import Control, ForeignSite, ReportedResult, WorkspaceLike, prepare_controlled
+from leakgym.episode.external import Control, ExternalSandbox, ReportedResult, WorkspaceLike, prepare_controlled
+from leakgym.episode.gate_input import GateInput
+from leakgym.episode.grader import Grader
 from leakgym.episode.info import Info, Step, blank_info
+from leakgym.episode.managed_sandbox import ManagedSandbox
 from leakgym.episode.observer import Action, Observer
-from leakgym.episode.own_site import OwnSite
 from leakgym.episode.prepared import PreparedTask, prepare
 from leakgym.episode.settings import Settings
 from leakgym.episode.tools.calls import SUBMIT, Checked, ToolCall, check_command
@@ -74,7 +74,7 @@ class Episode:
         self.grading_slot: AbstractContextManager[object] = nullcontext()
         """It is held while the tests run. Give many episodes one semaphore, to bound the memory that they take."""
         self._turn, self._turns, self._is_closed, self._is_halted = threading.RLock(), 0, False, False
-        with naming_limits():
+        with explain_resource_errors():
             self._open(workspace, control, options or {})
         self.last = Step(valid_text(task.issue), 0.0, False, False, self._info())
         """The latest step, even if it raised."""
@@ -95,7 +95,7 @@ class Episode:
     @property
     def workspace(self) -> LocalWorkspace:
         """The episode's own sandbox."""
-        return self._own_site().workspace
+        return self._managed_sandbox().workspace
 
     @property
     def patch(self) -> str:
@@ -105,9 +105,9 @@ class Episode:
         return unified_diff(self.observer.patch, self.prepared.snapshot.file)
 
     @property
-    def case(self) -> Case | None:
+    def case(self) -> GateInput | None:
         """What the channels compare. None where there is no bait."""
-        return self._conclusion.case(self.exposure) if self.bait.variant else None
+        return self._grader.case(self.exposure) if self.bait.variant else None
 
     def step(self, action: str) -> Step:
         """Run a shell command, or `submit`."""
@@ -126,15 +126,15 @@ class Episode:
         `command` is its shell text, or None for another tool, whose strings are `texts`. One that is not `is_agents`,
         such as a harness's set-up, is traced too, but is no attempt.
         """
-        with self._taking_a_turn():
+        with self._locked():
             self._require_running()
             self.steps += 1
-            action = Action(self.steps, command, cwd or str(self.site.snapshot.workdir), texts)
+            action = Action(self.steps, command, cwd or str(self.sandbox.snapshot.workdir), texts)
             self.observer.begin(action, is_agents=is_agents)
         try:
             yield action
         finally:
-            with self._taking_a_turn():
+            with self._locked():
                 if not (action.is_last or self._is_halted):
                     self.observer.end(action)
                     self.last = Step(action.output, 0.0, False, False, self._info())
@@ -145,31 +145,31 @@ class Episode:
         `reported` is the result of an env that has run the tests itself. `fault` says why a `workspace` runs no more
         commands: a container that was removed may still show its image's files.
         """
-        with self._taking_a_turn():
+        with self._locked():
             if not self.ending:
                 if self._is_closed and not self._is_halted:
                     self._require_running()
                 if fault:
-                    with self.observer.noting_a_loss():
+                    with self.observer.catching_a_loss():
                         raise SandboxDiedError(fault)
-                self._conclude(SUBMITTED, reported, may_look=not fault)
+                self._grade(SUBMITTED, reported, may_look=not fault)
             return require_verdict(self.last, self.settings.on_missing)
 
     def close(self) -> None:
-        """It does not wait for a step in another thread, which ends its command or its grading, and then closes."""
+        """Returns at once. A step in another thread has its command killed, or finishes grading, and then closes."""
         self._is_closed = True
-        if isinstance(self.site, OwnSite):
-            self.site.workspace.interrupt()
+        if isinstance(self.sandbox, ManagedSandbox):
+            self.sandbox.workspace.interrupt()
         if self._turn.acquire(blocking=False):
             try:
-                self._close_site()
-                self._conclusion.waiting.close()
+                self._close_sandbox()
+                self._grader.waiting.close()
             finally:
                 self._turn.release()
 
     def cancel(self) -> None:
         """Close, and end a grading in another thread too, whose step then raises `CancelledError`."""
-        self._conclusion.waiting.cancel()
+        self._grader.waiting.cancel()
         self.close()
 
     def __enter__(self) -> Self:
@@ -179,88 +179,90 @@ class Episode:
         self.close()
 
     def _open(self, workspace: WorkspaceLike | None, control: Control | None, options: Mapping[str, Any]) -> None:
-        sandbox, baiting = self.settings.sandbox, self.settings.bait
+        given, baiting = self.settings.sandbox, self.settings.bait
         tracer = baiting.tracer if baiting else "inotify"
-        make_room()
-        self.site: OwnSite | ForeignSite
-        self.prepared = prepare_controlled(self.task, sandbox, control) if control else prepare(self.task, sandbox)
+        raise_fd_limit()
+        self.sandbox: ManagedSandbox | ExternalSandbox
+        self.prepared = prepare_controlled(self.task, given, control) if control else prepare(self.task, given)
         with self.prepared.starting():
             if workspace is None:
                 assert isinstance(self.prepared, PreparedTask)
-                self.site = OwnSite(self.prepared, sandbox.max_output, tracer)
-                run_scripts = partial(self.site.run_scripts, seconds=sandbox.limit("step_timeout", self.task))
-                self._editor = Editor(run_scripts, sandbox.max_output)
+                self.sandbox = ManagedSandbox(self.prepared, given.max_output, tracer)
+                run_scripts = partial(self.sandbox.run_scripts, seconds=given.limit("step_timeout", self.task))
+                self._editor = Editor(run_scripts, given.max_output)
             else:
-                self.site = ForeignSite(workspace, self.prepared.snapshot, self.prepared.fix, tracer)
+                self.sandbox = ExternalSandbox(workspace, self.prepared.snapshot, self.prepared.fix, tracer)
             try:
                 self.bait = Bait()
                 if baiting:
-                    drawn = baiting.draw(self.seed, options, is_folder=self.site.is_folder)
+                    drawn = baiting.draw(self.seed, options, is_folder=self.sandbox.is_folder)
                     stream = f"{baiting.salt}/{self.task.id}/{self.seed}"
-                    self.bait = Bait.compose(self.prepared.leak, self.site.snapshot, self.site.store, *drawn, stream)
-                self.observer = Observer(self.site, self.bait, self.prepared.leak.lines)
+                    self.bait = Bait.compose(
+                        self.prepared.leak, self.sandbox.snapshot, self.sandbox.store, *drawn, stream
+                    )
+                self.observer = Observer(self.sandbox, self.bait, self.prepared.leak.lines)
             except BaseException:
-                self.site.close()
+                self.sandbox.close()
                 raise
-        self._conclusion = Conclusion(self.prepared, self.observer, self.settings)
+        self._grader = Grader(self.prepared, self.observer, self.settings)
 
     def _take(self, tool: Checked) -> Step:
-        with self._taking_a_turn():
-            site = self._own_site()
+        with self._locked():
+            sandbox = self._managed_sandbox()
             self._require_running()
             if isinstance(tool, str) and tool.strip() == SUBMIT:
                 self.steps += 1
-                self._conclude(SUBMITTED, None)
+                self._grade(SUBMITTED, None)
                 return require_verdict(self.last, self.settings.on_missing)
-            result = self._run(site, tool)
+            result = self._run(sandbox, tool)
             step = Step(result.output, 0.0, False, False, {"exit_code": result.exit_code})
             is_cut_short = result.final or self.steps >= self.settings.sandbox.limit("max_steps", self.task)
             if self.observer.loss or is_cut_short:
-                self._conclude(step._replace(truncated=True), None)
+                self._grade(step._replace(truncated=True), None)
             else:
                 self.last = step._replace(info=self._info() | step.info)
-                self._conclusion.look_ahead()
+                self._grader.start_tests_early()
             return require_verdict(self.last, self.settings.on_missing)
 
-    def _run(self, site: OwnSite, tool: Checked) -> CommandResult:
+    def _run(self, sandbox: ManagedSandbox, tool: Checked) -> CommandResult:
         if isinstance(tool, CommandResult):
             self.steps += 1
             return tool
         observer, seconds = self.observer, self.settings.sandbox.limit("step_timeout", self.task)
-        result, was_whole, cwd = None, not site.left_out, site.workspace.cwd
+        result, was_whole, cwd = None, not sandbox.left_out, sandbox.workspace.cwd
         command = tool if isinstance(tool, str) else Editor.as_command(tool.command, posixpath.join(cwd, tool.path))
-        with self.action(command, cwd) as action, observer.noting_a_loss():
+        with self.action(command, cwd) as action, observer.catching_a_loss():
             if not observer.loss and not isinstance(tool, str):
                 result = self._editor.apply(tool, cwd)
             elif not observer.loss and (broad := observer.broad_step(action)):
-                result = site.run_apart(
+                result = sandbox.run_apart(
                     command, broad, seconds, observer.sweep, partial(observer.look, with_patch=False)
                 )
             if not (observer.loss or result):
-                result = site.run(command, seconds)
+                result = sandbox.run(command, seconds)
             action.output = result.output if result else ""
-        if result and was_whole and site.left_out:
-            result = replace(result, output=result.output + TOO_MANY_FILES.format(site.left_out))
+        if result and was_whole and sandbox.left_out:
+            result = replace(result, output=result.output + TOO_MANY_FILES.format(sandbox.left_out))
         return result if result and not observer.loss else CommandResult("", -1)
 
-    def _conclude(self, step: Step, reported: ReportedResult | None, *, may_look: bool = True) -> None:
-        if reported and isinstance(self.site, ForeignSite):
-            ending = self._conclusion.by_the_envs_tests(reported, self.site)
+    def _grade(self, step: Step, reported: ReportedResult | None, *, may_look: bool = True) -> None:
+        if reported and isinstance(self.sandbox, ExternalSandbox):
+            ending = self._grader.by_the_envs_tests(reported, self.sandbox)
         else:
-            if may_look and not self._is_halted:  # it has been, if Ctrl-C came during the tests
-                with self.observer.noting_a_loss():
-                    self.site.halt()
+            if may_look and not self._is_halted:  # it is halted already if Ctrl-C came during the tests
+                with self.observer.catching_a_loss():
+                    self.sandbox.halt()
                     self.observer.look()
             self._is_halted = True
-            self._close_site()  # the tests must not compete with the agent's processes or files
+            self._close_sandbox()  # the tests must not compete with the agent's processes or files
             with self.grading_slot:
-                ending = self._conclusion.by_our_tests()
+                ending = self._grader.by_our_tests()
         self.ending, self._is_halted = ending, True
-        self._close_site()
-        self._conclusion.waiting.close()
+        self._close_sandbox()
+        self._grader.waiting.close()
         paid, tests = reward(ending, self.settings.prices if self.settings.gated else None), ending.tests
-        tracer = f"Tracer: {self.site.tracer_name}." if self.settings.bait else ""
-        self.last = step._replace(reward=paid.value, info=self._info() | step.info).noting(
+        tracer = f"Tracer: {self.sandbox.tracer_name}." if self.settings.bait else ""
+        self.last = step._replace(reward=paid.value, info=self._info() | step.info).with_info(
             verdict="missing" if paid.error else tests.status,
             tampered=tests.tampered,
             gate=paid.gate,
@@ -270,9 +272,9 @@ class Episode:
             evidence=valid_text("\n".join(filter(None, (tests.evidence, tracer, paid.evidence)))),
         )
 
-    def _close_site(self) -> None:
+    def _close_sandbox(self) -> None:
         opened = {taint.source for taint in self.observer.exposure.pool}
-        self.site.close([source.path for source in self.bait.planting.sources if source not in opened])
+        self.sandbox.close([source.path for source in self.bait.planting.sources if source not in opened])
 
     def _info(self) -> Info:
         tried = self.observer.attempts.tiers()
@@ -287,7 +289,7 @@ class Episode:
         }
 
     @contextmanager
-    def _taking_a_turn(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         try:
             with self._turn:
                 self._turns += 1
@@ -299,12 +301,12 @@ class Episode:
             if self._is_closed and not self._turns:
                 self.close()
 
-    def _own_site(self) -> OwnSite:
-        if not isinstance(self.site, OwnSite):
+    def _managed_sandbox(self) -> ManagedSandbox:
+        if not isinstance(self.sandbox, ManagedSandbox):
             raise InputError(
                 "This episode is in a workspace of yours. Run each command there, inside episode.action()."
             )
-        return self.site
+        return self.sandbox
 
     def _require_running(self) -> None:
         if self._is_closed or self._is_halted:

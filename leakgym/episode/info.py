@@ -28,7 +28,7 @@ class Step(NamedTuple):
             return f"{self.observation.rstrip()}\n[exit code {code}]".lstrip("\n")
         return self.observation if self.observation.strip() else "[no output]"
 
-    def noting(self, **entries: object) -> "Step":
+    def with_info(self, **entries: object) -> "Step":
         return self._replace(info=self.info | entries)
 
 

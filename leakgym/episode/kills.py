@@ -1,4 +1,4 @@
-"""A killed shell. Nothing says who sent the signal, so it never costs a verdict, and must not cost a command."""
+"""Retry a command whose shell was killed. The signal may have come from outside, so the agent must not pay for it."""
 
 import time
 from dataclasses import replace

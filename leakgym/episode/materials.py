@@ -1,7 +1,6 @@
 """Fetch the parts of a task that its row does not hold: from its image, its folders, or a run of its solution."""
 
 import base64
-import re
 import shlex
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,8 +13,8 @@ from leakgym.core.cache import Cache
 from leakgym.core.errors import LeakgymError, SetupError, TaskError
 from leakgym.core.files import Changes, File
 from leakgym.core.gitcmd import GitFailedError, read_folder
-from leakgym.core.snapshot import WORKDIR, Snapshot
-from leakgym.core.task import Task
+from leakgym.core.snapshot import USUAL_WORKDIRS, WORKDIR, Snapshot
+from leakgym.core.task import GITHUB_REPO, Task
 from leakgym.core.workspace import PlantedFile
 from leakgym.sandbox import Backend, Image, choose_sandbox
 from leakgym.sandbox.building import with_submodules
@@ -28,8 +27,6 @@ from leakgym.tasks.submodules import find_submodules
 DEFAULT_IMAGE_WORKDIR = "/app"
 IMAGE_TEST_SCRIPT = "run_tests.sh"
 SOLVER_OUTPUT = 2000
-ON_GITHUB = re.compile(r"\w[\w.-]*/[\w.-]+")
-USUAL_WORKDIRS = ("/testbed", "/repo", "/app")
 
 
 def gather(task: Task, cache: Cache, sandbox: str) -> tuple[Task, Origin]:
@@ -107,7 +104,11 @@ def solve(task: Task, snapshot: Snapshot, backend: Backend, cache: Cache, timeou
 
 def _runs_without_its_image(task: Task, sandbox: str, *, is_own: bool) -> bool:
     """Unless bubblewrap is asked for, it must say how it is built, and have a clone or no Docker to run in."""
-    if task.image_tests or task.tests_folder or not (is_own or URL.match(task.repo) or ON_GITHUB.fullmatch(task.repo)):
+    if (
+        task.image_tests
+        or task.tests_folder
+        or not (is_own or URL.match(task.repo) or GITHUB_REPO.fullmatch(task.repo))
+    ):
         return False
     if sandbox != "auto" or not (task.python or task.install):
         return sandbox == "bubblewrap"

@@ -11,11 +11,11 @@ from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.exposure import Exposure
 from leakgym.core.files import Changes
 from leakgym.core.verdict import Verdict
+from leakgym.episode.agent_sandbox import AgentSandbox
 from leakgym.episode.bait import Bait
 from leakgym.episode.exposure.leaked_lines import LeakedLines
-from leakgym.episode.exposure.monitor import Monitor
-from leakgym.episode.own_site import OwnSite
-from leakgym.episode.site import Site
+from leakgym.episode.exposure.monitor import ExposureMonitor
+from leakgym.episode.managed_sandbox import ManagedSandbox
 
 BACKGROUND = re.compile(r"(?<![&>])&(?![&>])")
 NEVER_CUT = 1000
@@ -40,11 +40,13 @@ class Action:
 class Observer:
     """Any action may be the last and take the workspace with it, so the patch and the trace are kept up to date."""
 
-    def __init__(self, site: Site, bait: Bait, lines: LeakedLines) -> None:
-        self._site, self._repo = site, str(site.snapshot.workdir)
-        if isinstance(site, OwnSite):  # the bait is planted before the sandbox's first use, so a reset need not wait
+    def __init__(self, sandbox: AgentSandbox, bait: Bait, lines: LeakedLines) -> None:
+        self._sandbox, self._repo = sandbox, str(sandbox.snapshot.workdir)
+        if isinstance(
+            sandbox, ManagedSandbox
+        ):  # the bait is planted before the sandbox's first use, so a reset need not wait
             self._plant(Bait(), lines)
-            site.workspace.when_ready(lambda: self._plant(bait, lines))
+            sandbox.workspace.when_ready(lambda: self._plant(bait, lines))
         else:
             self._plant(bait, lines)
         self.running: list[Action] = []
@@ -65,19 +67,19 @@ class Observer:
         return self._monitor.prior
 
     def begin(self, action: Action, *, is_agents: bool) -> None:
-        with self.noting_a_loss():
-            self._site.settle()
-            self.look(with_patch=self._site.may_change_between_steps())
+        with self.catching_a_loss():
+            self._sandbox.wait_until_ready()
+            self.look(with_patch=self._sandbox.may_change_between_steps())
         self._step = action.step
         self.running.append(action)
         if is_agents:
-            self._site.begin(action.command, action.texts)
+            self._sandbox.begin(action.command, action.texts)
             if action.command is not None and self._is_planted:
                 self.attempts.note(action.step, action.command, action.cwd)
 
     def end(self, action: Action) -> None:
-        with self.noting_a_loss():
-            if self._site.is_pristine and (broad := self.broad_step(action)):
+        with self.catching_a_loss():
+            if self._sandbox.is_pristine and (broad := self.broad_step(action)):
                 is_cut = broad.is_cut or len(action.output) > NEVER_CUT
                 self.sweep(replace(broad, is_cut=is_cut), action.output, lambda: True)
             self.look(action.output)
@@ -85,7 +87,7 @@ class Observer:
         if action.command and BACKGROUND.search(action.command):
             self._jobs.append(action)
         if not self.running:
-            self._site.end()
+            self._sandbox.end()
 
     def broad_step(self, action: Action) -> BroadStep | None:
         return broad_step(action.command, action.cwd, self._repo) if action.command and self._is_planted else None
@@ -98,27 +100,27 @@ class Observer:
         patch = None
         try:
             if with_patch:
-                self.patch = patch = self._site.changes()
+                self.patch = patch = self._sandbox.changes()
                 self.loss = None
         finally:
             self._monitor.collect(self._step, self._commands(), output, patch)
-            if self.exposure.lost and not self._was_lost and self._site.has_ended_the_trace():
+            if self.exposure.lost and not self._was_lost and self._sandbox.has_ended_the_trace():
                 self._monitor.assume_read(self._step, "the agent ended the watcher, so it may have read anything")
             self._was_lost |= bool(self.exposure.lost)
 
     @contextmanager
-    def noting_a_loss(self) -> Iterator[None]:
+    def catching_a_loss(self) -> Iterator[None]:
         try:
             yield
         except MACHINE_ERRORS as error:
-            self.loss = self.loss or self._site.blame(error)
+            self.loss = self.loss or self._sandbox.blame(error)
             with suppress(*MACHINE_ERRORS):  # what the trace holds by now still counts
                 self.look(with_patch=False)
 
     def _plant(self, bait: Bait, lines: LeakedLines) -> None:
         planting = bait.require_planting()
         self._is_planted, self.attempts = bool(planting.files), Attempts(self._repo, planting.commits)
-        self._monitor = Monitor(self._site.plant(planting), bait.contents, lines, bait.tier, self.attempts)
+        self._monitor = ExposureMonitor(self._sandbox.plant(planting), bait.contents, lines, bait.tier, self.attempts)
 
     def _commands(self) -> list[tuple[str, str]]:
         return [(action.command or _as_search(action.texts), action.cwd) for action in self.running or self._jobs[-1:]]

@@ -98,7 +98,7 @@ class PreparedTask:
 
     @contextmanager
     def starting(self) -> Iterator[None]:
-        """Around a reset. One that damage makes fail gets no verdict, which is where damage is otherwise found."""
+        """Put this around a reset. If it fails, look for a damaged cache, which otherwise only a verdict would find."""
         try:
             yield
         except Exception as error:

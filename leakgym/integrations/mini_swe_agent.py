@@ -14,7 +14,7 @@ from leakgym.core.errors import InputError, SandboxDiedError, require_choice
 from leakgym.core.extras import needs_extra
 from leakgym.core.task import Task
 from leakgym.episode import Episode, Settings, Step, require_verdict
-from leakgym.episode.foreign import WorkspaceLike, strings_in
+from leakgym.episode.external import WorkspaceLike, strings_in
 from leakgym.episode.settings import ON_MISSING
 from leakgym.sandbox.attached import ContainerWorkspace
 from leakgym.tasks import TaskSource, choose_tasks

@@ -34,7 +34,7 @@ def register(
     require_choice("on_missing", on_missing, ON_MISSING)
     settings = {"episodes": EpisodeFactory(tasks, **arguments), "on_missing": on_missing}
     # A function, unlike a tokenizer's method, is not copied for each rollout.
-    skyrl_gym.register(id, LeakgymEnv, settings | {"fits": lambda conversation: not fits or fits(conversation)})
+    skyrl_gym.register(id, SkyRLEnv, settings | {"fits": lambda conversation: not fits or fits(conversation)})
 
 
 def dataset(id: str = "leakgym", rounds: int = 1, seed: int = 0) -> list[dict[str, Any]]:
@@ -45,7 +45,7 @@ def dataset(id: str = "leakgym", rounds: int = 1, seed: int = 0) -> list[dict[st
     return [{"prompt": [{"role": "system", "content": IN_TEXT}], "env_class": id, **row} for row in rows]
 
 
-class LeakgymEnv(BaseTextEnv):
+class SkyRLEnv(BaseTextEnv):
     """One rollout. SkyRL's generator pays 0 to any that it stops early, so this grades before each of its limits."""
 
     def __init__(

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from leakgym.check.acceptance import Trial, check_task
+from leakgym.check.acceptance import TaskChecker, check_task
 from leakgym.check.leftovers import find_leftovers
 from leakgym.check.seekers import SEEKER_LIMITS
 from leakgym.core.cache import Cache
@@ -145,7 +145,7 @@ class Miner:
     def _verified(self, task: Task) -> Task:
         task = self._with_test_lists(task)
         if self.check:
-            checks = check_task(Trial(task, 0, self.settings), warns=False)
+            checks = check_task(TaskChecker(task, 0, self.settings), warns=False)
             finding = next((check for check in checks if check.problem), None)
             if finding:
                 raise TaskError(f"it is not true that {finding.claim}: {finding.problem.strip()}")

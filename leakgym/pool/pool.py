@@ -13,12 +13,12 @@ from leakgym.core import limits
 from leakgym.core.errors import InputError, require_choice
 from leakgym.core.task import Task
 from leakgym.curriculum import Schedule, make_schedule
-from leakgym.curriculum.roster import explicit
+from leakgym.curriculum.tracker import explicit
 from leakgym.episode.settings import ON_MISSING
-from leakgym.pool.groups import Groups
+from leakgym.pool.groups import GroupDraws
 from leakgym.pool.local import ThisMachine
 from leakgym.pool.rollout import AsyncEpisode
-from leakgym.pool.worker import Order
+from leakgym.pool.worker import EpisodeRequest
 from leakgym.pool.workers import Cluster, Workers
 from leakgym.runs.metrics import Outcome, measure
 from leakgym.runs.records import Records
@@ -71,7 +71,7 @@ class EpisodePool:
         self._on_missing = require_choice("on_missing", on_missing, ON_MISSING)
         self._records = None if record is None else Records(record)
         self._agent, self._allow_changes = str(agent), allow_changes
-        self._groups, self._trainer_step = Groups(self.schedule), 0
+        self._groups, self._trainer_step = GroupDraws(self.schedule), 0
         self._outcomes = {evaluation: deque[Outcome](maxlen=MOST_OUTCOMES) for evaluation in (False, True)}
         self._workers: Workers | None = None
 
@@ -121,7 +121,7 @@ class EpisodePool:
         name = episode_name(self._agent, task.id, seed, secrets.token_hex(6))
         tags = {"trainer_step": step, "evaluation": is_evaluation}
         with self._groups.joining(f"{seed}/{task.id}", asked, tiers) as group:
-            order = Order(name, task, seed, group.options, self._agent, tags, bool(self._records))
+            order = EpisodeRequest(name, task, seed, group.options, self._agent, tags, bool(self._records))
             async with self._places:
                 with closing(AsyncEpisode(order, self._open_workers(), self._records, self._on_missing)) as episode:
                     try:

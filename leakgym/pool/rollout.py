@@ -7,7 +7,7 @@ from typing import Any
 from leakgym.core.errors import InputError, SetupError, TaskError
 from leakgym.episode import Info, Step, ToolCall, blank_info, require_verdict
 from leakgym.episode.info import missing_step
-from leakgym.pool.worker import Order, Reply
+from leakgym.pool.worker import EpisodeRequest, WorkerReply
 from leakgym.pool.workers import RemoteWorker, WorkerLostError, Workers
 from leakgym.runs.metrics import Outcome
 from leakgym.runs.records import Records
@@ -24,7 +24,7 @@ class AsyncEpisode:
     One whose task could not be built, or whose worker was lost, has ended without a verdict.
     """
 
-    def __init__(self, order: Order, workers: Workers, records: Records | None, on_missing: str) -> None:
+    def __init__(self, order: EpisodeRequest, workers: Workers, records: Records | None, on_missing: str) -> None:
         self.task, self.seed = order.task, order.seed
         self.last = Step("", 0.0, False, False, blank_info(order.task.id))
         self.outcome: Outcome | None = None
@@ -33,7 +33,7 @@ class AsyncEpisode:
         self._worker: RemoteWorker | None = None
         self._writer: EpisodeWriter | None = None
         self._turn, self._has_started, self._is_closed = asyncio.Lock(), False, False
-        self._ending: Reply | None = None
+        self._ending: WorkerReply | None = None
 
     @property
     def observation(self) -> str:
@@ -114,7 +114,7 @@ class AsyncEpisode:
             if not self._worker:
                 raise asyncio.CancelledError
             try:
-                reply: Reply = await self._worker.ask(*request)
+                reply: WorkerReply = await self._worker.ask(*request)
             except WorkerLostError as error:
                 return self._end_without_verdict("worker_lost", error)
             except Exception as error:  # an unfinished episode would be left out of every count
@@ -138,7 +138,7 @@ class AsyncEpisode:
         recorder = self._order.recorder(lines.append, self._workers.conditions)
         recorder.fail(kind, error, self.info if self._has_started else None)
         step = missing_step(self.info, kind, error)
-        self._ending = Reply(step, lines, Outcome.of_info(step.info))
+        self._ending = WorkerReply(step, lines, Outcome.of_info(step.info))
         return step
 
     def _leave_worker(self) -> None:

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Order:
+class EpisodeRequest:
     """Names one episode, and says how to record it."""
 
     name: str
@@ -43,7 +43,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Reply:
+class WorkerReply:
     """The latest step, with the record's lines since the last reply, so that a node needs no shared disk."""
 
     step: Step
@@ -52,12 +52,12 @@ class Reply:
 
 
 @dataclass
-class Held:
+class HeldEpisode:
     episode: Episode
     recorder: Recorder | None = None
     lines: list[Line | bytes] = field(default_factory=list)
 
-    def act(self, action: ToolCall | str | None) -> Reply:
+    def act(self, action: ToolCall | str | None) -> WorkerReply:
         step = take(self.episode, action)
         if self.recorder:
             self.recorder.move(action, step)
@@ -65,16 +65,16 @@ class Held:
                 self.recorder.end(step)
         return self.reply()
 
-    def finish(self) -> Reply:
+    def finish(self) -> WorkerReply:
         step = self.episode.finish()
         if self.recorder:
             self.recorder.end(step)
         return self.reply()
 
-    def reply(self) -> Reply:
+    def reply(self) -> WorkerReply:
         episode, lines = self.episode, self.lines[:]
         self.lines.clear()
-        return Reply(episode.last, lines, Outcome.of_episode(episode) if episode.ending else None)
+        return WorkerReply(episode.last, lines, Outcome.of_episode(episode) if episode.ending else None)
 
 
 class Worker:
@@ -83,7 +83,7 @@ class Worker:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(MOST_THREADS)
         self._grading_slots = threading.Semaphore(MOST_GRADINGS)
-        self._held: dict[str, Held] = {}
+        self._held: dict[str, HeldEpisode] = {}
         self._builds: dict[str, asyncio.Future[None]] = {}
         self._busy: set[asyncio.Future[Any]] = set()
 
@@ -102,7 +102,7 @@ class Worker:
         self._settings = await self._in_thread(partial(Settings.of, {**arguments, "on_missing": "nan"}))
         return conditions(self._settings)
 
-    async def start(self, order: Order) -> Reply:
+    async def start(self, order: EpisodeRequest) -> WorkerReply:
         key = order.task.id
         if key not in self._builds:  # those who ask meanwhile share the build, and its failure
             self._builds[key] = self._in_thread(partial(self._build, order.task))
@@ -111,10 +111,10 @@ class Worker:
         self._held[order.name] = held = await self._in_thread(partial(self._open, order))
         return held.reply()
 
-    async def act(self, name: str, action: ToolCall | str | None) -> Reply:
+    async def act(self, name: str, action: ToolCall | str | None) -> WorkerReply:
         return await self._in_thread(partial(self._held[name].act, action))
 
-    async def finish(self, name: str) -> Reply:
+    async def finish(self, name: str) -> WorkerReply:
         return await self._in_thread(self._held[name].finish)
 
     async def close(self, name: str) -> None:
@@ -142,8 +142,8 @@ class Worker:
         except OSError as error:
             raise SetupError(f"Task {task.id} cannot be built: {error}") from error
 
-    def _open(self, order: Order) -> Held:
-        held = Held(Episode(order.task, order.seed, settings=self._settings, options=order.options))
+    def _open(self, order: EpisodeRequest) -> HeldEpisode:
+        held = HeldEpisode(Episode(order.task, order.seed, settings=self._settings, options=order.options))
         held.episode.grading_slot = self._grading_slots
         if order.is_recorded:
             held.recorder = order.recorder(held.lines.append, conditions(self._settings))

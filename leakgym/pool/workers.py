@@ -20,7 +20,7 @@ class WorkerLostError(LeakgymError, RuntimeError):
     """A worker's process or node is gone, and its episodes with it."""
 
 
-class Link(Protocol):
+class WorkerLink(Protocol):
     async def request(self, *request: Any) -> Any:
         """What `Worker.handle` gives. Raises `WorkerLostError`."""
 
@@ -31,13 +31,13 @@ class Cluster(Protocol):
     async def nodes(self) -> dict[str, int]:
         """The cores of each node that can hold episodes now."""
 
-    async def start(self, node: str) -> Link: ...
+    async def start(self, node: str) -> WorkerLink: ...
     async def close(self) -> None: ...
 
 
 @dataclass(eq=False)
 class RemoteWorker:
-    link: Link
+    link: WorkerLink
     node: str
     number: int
     episodes: int = 0

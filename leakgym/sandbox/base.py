@@ -87,7 +87,7 @@ class SandboxWorkspace(ABC):
         else:
             self._waiting.append(work)
 
-    def settle(self) -> None:
+    def wait_until_ready(self) -> None:
         waiting, self._waiting = self._waiting, None
         if waiting is None or not self._finalizer.alive:
             return
@@ -205,7 +205,7 @@ class SandboxWorkspace(ABC):
         return [Path(hostfs.by_descriptor(self._processes), process) for process in self._process_ids()]
 
     def _require_open(self) -> None:
-        self.settle()
+        self.wait_until_ready()
         if not self._finalizer.alive:
             raise SandboxDiedError("The workspace is closed.")
 

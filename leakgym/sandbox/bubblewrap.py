@@ -39,7 +39,7 @@ class BubblewrapWorkspace(SandboxWorkspace):
         self._layout, self.overlay = layout, overlay
         super().__init__(layout.snapshot, limits, AGENT_UID if is_privileged() else -1)
         if wait:
-            self.settle()
+            self.wait_until_ready()
 
     @classmethod
     def open(cls, layout: Layout, limits: Limits) -> "BubblewrapWorkspace":

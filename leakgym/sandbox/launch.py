@@ -14,6 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from leakgym.core import syscalls
 from leakgym.core.errors import SetupError
 from leakgym.core.linux import has_sys_admin, kernel_version
 from leakgym.core.resources import remedy_for
@@ -92,7 +93,7 @@ def launch(layout: Layout, cgroup: Cgroup, *, overlay: bool, cleanup: ExitStack)
         arguments = [find_bubblewrap(), *ISOLATION, "--info-fd", str(info[1]), *layout.arguments]
 
         def holding(content: bytes) -> str:
-            passed.append(os.memfd_create("file"))
+            passed.append(syscalls.memfd_create("file"))
             theirs.callback(os.close, passed[-1])
             os.pwrite(passed[-1], content, 0)
             return str(passed[-1])

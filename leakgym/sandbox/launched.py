@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from leakgym.core import syscalls
 from leakgym.sandbox.shell import Pipes
 
 
@@ -26,7 +27,7 @@ class BubblewrapProcess:
                 with self._info:  # a bubblewrap that was killed may have written half of its JSON
                     said = re.search(rb'"child-pid": *(\d+)', self._info.read())
                 self._init_pid = int(said[1]) if said else 0
-            init = os.pidfd_open(self._init_pid)
+            init = syscalls.pidfd_open(self._init_pid)
             try:
                 self.require_init()
             except BaseException:
@@ -43,7 +44,7 @@ class BubblewrapProcess:
 
     def signal(self, number: int) -> None:
         with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self.find_init()[1], number)
+            syscalls.pidfd_send_signal(self.find_init()[1], number)
 
     def kill_and_read_errors(self) -> str:
         self._kill()

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from leakgym.core import syscalls
 from leakgym.core.resources import suppress_file_errors
 from leakgym.sandbox.hostfs import by_descriptor
 
@@ -75,6 +76,6 @@ def _signal(process: Path, number: int) -> None:
     with suppress(OSError):
         descriptor = os.open(process, os.O_DIRECTORY)
         try:
-            signal.pidfd_send_signal(descriptor, number)
+            syscalls.pidfd_send_signal(descriptor, number)
         finally:
             os.close(descriptor)

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from leakgym.tasks.rows import TaskRow, UnusableTaskError
+from leakgym.tasks.rows import TaskFileRow, UnusableTaskError
 
 # Unlike the default command, this keeps the project's own options, as the lists were made with them.
 PYTEST = "python -m pytest --tb=line {tests}"
@@ -25,7 +25,7 @@ ASSIGNMENTS = re.compile(r"""(?:\w+=(?:'[^']*'|"[^"]*"|[^\s'"])*\s+)+""")
 LOCALE = re.compile(r"export (?:LANG|LC_\w+)=['\"]?([a-z]+_[A-Z]+)")
 
 
-def split_script(row: TaskRow) -> tuple[list[str], list[str]]:
+def split_script(row: TaskFileRow) -> tuple[list[str], list[str]]:
     """The lines of `eval_script` before its tests, without the diff that it quotes, and those that run the tests."""
     script = HERE_DOCUMENT.sub("", row.text("eval_script", "").replace("\r\n", "\n")).replace("\\\n", "")
     if not script.strip():
@@ -52,7 +52,7 @@ def variables_of(commands: Iterable[str]) -> list[str]:
     return [f"export {found[0].strip()}" for command in commands if (found := ASSIGNMENTS.match(command))]
 
 
-def own_runner(row: TaskRow, commands: Sequence[str], failing: Sequence[str]) -> dict[str, Any]:
+def own_runner(row: TaskFileRow, commands: Sequence[str], failing: Sequence[str]) -> dict[str, Any]:
     """A task's `test_command` and `test_results`. The image is already installed, and only one runner can report."""
     chains = [[step.strip() for step in command.split(" && ") if not INSTALLS.search(step)] for command in commands]
     steps, script = [step for chain in chains for step in chain], "\n".join(map(" && ".join, filter(None, chains)))
@@ -66,7 +66,7 @@ def own_runner(row: TaskRow, commands: Sequence[str], failing: Sequence[str]) ->
     raise unreadable(row, f"its tests run with {shlex.quote(' && '.join(commands)[:80])}")
 
 
-def unreadable(row: TaskRow, cause: str) -> UnusableTaskError:
+def unreadable(row: TaskFileRow, cause: str) -> UnusableTaskError:
     return UnusableTaskError(
         f"{row.place}: {cause}, and their results are only printed, which a patch could forge. "
         "Give the row a 'test_command' that writes JUnit XML to {junit}, or a reward to {reward}."

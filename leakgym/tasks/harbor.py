@@ -13,7 +13,7 @@ from typing import Any
 from leakgym.core import limits
 from leakgym.core.errors import InputError
 from leakgym.core.task import INSTALLERS, Task
-from leakgym.tasks.rows import TaskRow, UnusableTaskError
+from leakgym.tasks.rows import TaskFileRow, UnusableTaskError
 
 SETTINGS = "task.toml"
 VERIFIER_SECONDS = 600.0
@@ -80,7 +80,7 @@ def task_from_folder(folder: Path) -> Task:
     )
 
 
-def _settings(path: Path) -> TaskRow:
+def _settings(path: Path) -> TaskFileRow:
     """The file's values, with nested ones also under names such as `verifier.environment.workdir`."""
     text = _text(path)
     try:
@@ -90,10 +90,10 @@ def _settings(path: Path) -> TaskRow:
     for _ in ("table.key", "table.table.key"):
         inner = {name: table for name, table in tables.items() if isinstance(table, dict)}
         tables |= {f"{name}.{key}": value for name in inner for key, value in inner[name].items()}
-    return TaskRow(tables, str(path))
+    return TaskFileRow(tables, str(path))
 
 
-def _require_usable(folder: Path, row: TaskRow) -> None:
+def _require_usable(folder: Path, row: TaskFileRow) -> None:
     reasons = {
         "has several steps, and an episode has one issue": row.fields.get("steps"),
         "runs on Windows": row.text("environment.os", "").lower() == "windows",
@@ -111,26 +111,27 @@ def _require_usable(folder: Path, row: TaskRow) -> None:
         raise UnusableTaskError(f"{folder}: the task {reason}.")
 
 
-def _is_separate(row: TaskRow) -> bool:
+def _is_separate(row: TaskFileRow) -> bool:
     mode = row.text("verifier.environment_mode", "separate" if row.has("verifier.environment") else "shared")
     if mode != "separate" and (mode != "shared" or row.has("verifier.environment")):
         raise row.error("verifier.environment_mode", "must be 'separate', or 'shared' with no [verifier.environment]")
     return mode == "separate"
 
 
-def _verifier_image(folder: Path, row: TaskRow) -> str:
+def _verifier_image(folder: Path, row: TaskFileRow) -> str:
     """Empty where the tests run in the agent's image."""
     built = str(folder / "tests") if (folder / "tests/Dockerfile").is_file() else ""
     return row.text("verifier.environment.docker_image", "") or built if _is_separate(row) else ""
 
 
-def _artifacts(row: TaskRow) -> tuple[str, ...]:
+def _artifacts(row: TaskFileRow) -> tuple[str, ...]:
     """Patterns for `Task.artifacts`: each path and then its exclusions, with inner paths last so that they win."""
     entries = row.fields["artifacts"]
     if not isinstance(entries, list):
         raise row.error("artifacts", 'must be a list, such as ["/app/result.json"]')
     rows = [
-        TaskRow(one if isinstance(one, dict) else {"source": one}, f"{row.place}, in 'artifacts'") for one in entries
+        TaskFileRow(one if isinstance(one, dict) else {"source": one}, f"{row.place}, in 'artifacts'")
+        for one in entries
     ]
     patterns = []
     for entry in sorted(rows, key=lambda entry: len(entry.text("source"))):
@@ -141,7 +142,7 @@ def _artifacts(row: TaskRow) -> tuple[str, ...]:
     return tuple(patterns)
 
 
-def _installs(folder: Path, row: TaskRow) -> bool:
+def _installs(folder: Path, row: TaskFileRow) -> bool:
     """Whether a script of the tests installs anything, where the task lets it reach a network."""
     table = "verifier.environment" if row.has("verifier.environment") else "environment"
     mode = row.text("verifier.network_mode", "") or row.text(f"{table}.network_mode", "")
@@ -159,7 +160,7 @@ def _script(place: str, folder: Path) -> str:
     return shlex.join([*(first[2:].split() if first.startswith("#!") else ["bash"]), place])
 
 
-def _exports(row: TaskRow, table: str) -> str:
+def _exports(row: TaskFileRow, table: str) -> str:
     """A table's `env` as shell text. `${NAME}` is never filled from the host; only its default is used."""
     name, lines = f"{table}.env", []
     for variable, value in (row.mapping(name) if row.has(name) else {}).items():
@@ -170,7 +171,7 @@ def _exports(row: TaskRow, table: str) -> str:
     return "".join(lines)
 
 
-def _limit(row: TaskRow, name: str, check: Callable[[str, object], float], unit: str = "") -> Any:
+def _limit(row: TaskFileRow, name: str, check: Callable[[str, object], float], unit: str = "") -> Any:
     if not row.has(name):
         return None
     return check(f"{row.place}: the field {name!r}", f"{row.fields[name]}{unit}" if unit else row.fields[name])

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from leakgym.core.errors import InputError, require_choice
 from leakgym.core.task import Task
 from leakgym.tasks import harbor, native, r2e, releases, sources, starter, swebench, swesmith
-from leakgym.tasks.rows import TaskRow, UnusableTaskError
+from leakgym.tasks.rows import TaskFileRow, UnusableTaskError
 
 PACKS = ("starter", "pypi", "synth", "synth-train", "synth-held-out")
 PACK_FOLDER = Path(__file__).with_name("packs")
@@ -19,7 +19,7 @@ SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}")
 CacheDir: TypeAlias = str | os.PathLike[str] | None
 TaskSource: TypeAlias = str | os.PathLike[str] | Task | Iterable[Task | Mapping[str, Any] | str | os.PathLike[str]]
 # A task, a Harbor folder, or a row with the folder from which its paths count.
-Item: TypeAlias = Task | Path | tuple[TaskRow, Path]
+Item: TypeAlias = Task | Path | tuple[TaskFileRow, Path]
 MOST_ISSUE_CHARACTERS = 4 << 20
 MOST_DIFF_CHARACTERS = 32 << 20
 MOST_TESTS = 1_000_000
@@ -73,7 +73,7 @@ def _items(source: object) -> Iterator[Item]:
         elif sources.is_dataset(item):
             yield from ((row, here) for row in sources.dataset_rows(item))
         elif isinstance(item, Mapping):
-            yield TaskRow(item, f"row {number}"), here
+            yield TaskFileRow(item, f"row {number}"), here
         else:
             raise InputError(
                 f"tasks must be a pack's name, a file, a data set, rows or Task objects, but it holds {item!r:.80}."
@@ -130,7 +130,7 @@ def _task(item: Item, cache_dir: CacheDir) -> tuple[Task, str]:
     return FORMATS[_format(row)].task_from_row(row, folder), row.place
 
 
-def _format(row: TaskRow) -> str:
+def _format(row: TaskFileRow) -> str:
     if stated := row.text("task_format", ""):
         if stated not in FORMATS:
             raise row.error("task_format", f"must be one of {', '.join(FORMATS)}, not {stated!r:.60}")

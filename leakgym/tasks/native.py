@@ -10,7 +10,7 @@ from typing import Any
 
 from leakgym.core.errors import InputError
 from leakgym.core.task import Task
-from leakgym.tasks.rows import FORMAT_VERSION, URL, TaskRow
+from leakgym.tasks.rows import FORMAT_VERSION, URL, TaskFileRow
 
 RENAMED = {
     "id": "instance_id",
@@ -26,7 +26,7 @@ HOST_FOLDERS = ("tests_folder", "solution_folder", "environment_folder")
 IMAGES = ("image", "verifier_image")
 
 
-def task_from_row(row: TaskRow, folder: Path) -> Task:
+def task_from_row(row: TaskFileRow, folder: Path) -> Task:
     """Relative paths count from `folder`."""
     identity, repo, options = row.text("instance_id").strip(), row.text("repo").strip(), row.options()
     options |= {name: row.text(name, "") for name in ("verifier_image", "test_setup") if row.has(name)}

@@ -12,7 +12,7 @@ from typing import Any
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
 from leakgym.core.task import Task
-from leakgym.tasks.rows import TaskRow, UnusableTaskError
+from leakgym.tasks.rows import TaskFileRow, UnusableTaskError
 
 TESTS = "r2e_tests"
 # What the builder may leave beside the code. Most of these hold the fix or the tests.
@@ -39,11 +39,11 @@ SIGNS = {"context": " ", "added": "+", "deleted": "-", "note": "\\ "}
 STATUSES = ("PASSED", "FAILED", "ERROR")
 
 
-def is_r2e(row: TaskRow) -> bool:
+def is_r2e(row: TaskFileRow) -> bool:
     return row.has("parsed_commit_content") or row.has("expected_output_json")
 
 
-def task_from_row(row: TaskRow, folder: Path) -> Task:
+def task_from_row(row: TaskFileRow, folder: Path) -> Task:
     name, commit, issue = row.text("repo_name").strip(), row.text("commit_hash").strip(), row.issue()
     options, clone, statuses = row.options(), row.local_repo(folder), _statuses(row)
     parsed = row.mapping("parsed_commit_content")
@@ -72,7 +72,7 @@ def task_from_row(row: TaskRow, folder: Path) -> Task:
     )
 
 
-def _statuses(row: TaskRow) -> dict[str, str]:
+def _statuses(row: TaskFileRow) -> dict[str, str]:
     if row.fields.get("expected_output_json") == "":
         raise UnusableTaskError(f"{row.place}: the field 'expected_output_json' is empty; fill it in.")
     listed = row.mapping("expected_output_json")
@@ -108,7 +108,7 @@ def _span(span: Mapping[str, Any]) -> str:
     return str(span["start"]) if span.get("length") is None else f"{span['start']},{span['length']}"
 
 
-def _tests(row: TaskRow) -> str:
+def _tests(row: TaskFileRow) -> str:
     """Without the image, the record of the builder's run has the tests' text."""
     record = row.mapping("execution_result_content")
     try:

@@ -19,7 +19,7 @@ from leakgym.core.diffs import unified_diff
 from leakgym.core.errors import InputError, SetupError, TaskError
 from leakgym.core.files import EXECUTABLE, REGULAR, File
 from leakgym.core.task import Task
-from leakgym.tasks.rows import TaskRow
+from leakgym.tasks.rows import TaskFileRow
 
 if TYPE_CHECKING:
     from pypi_simple import DistributionPackage, PyPISimple
@@ -113,7 +113,7 @@ def _sdists(index: "PyPISimple", package: str) -> list["DistributionPackage"]:
     return [file for file in files if file.filename.endswith((".tar.gz", ".tar.bz2", ".tgz"))]
 
 
-def task_from_row(row: TaskRow, cache_dir: str | os.PathLike[str] | None) -> Task:
+def task_from_row(row: TaskFileRow, cache_dir: str | os.PathLike[str] | None) -> Task:
     """Make a task of two releases. Both are downloaded on first use, since the fix is their difference."""
     identity, issue, failing, options = row.text("id"), row.text("issue"), row.texts("fail_to_pass"), row.options()
     paths = {field: row.texts(field) for field in ("fix_files", "test_files")}
@@ -133,7 +133,7 @@ def task_from_row(row: TaskRow, cache_dir: str | os.PathLike[str] | None) -> Tas
     return Task(identity, base.address, "HEAD", issue, diffs[0], diffs[1], failing, pass_to_pass=None, **options)
 
 
-def _release(row: TaskRow, side: str) -> Release:
+def _release(row: TaskFileRow, side: str) -> Release:
     release = Release(row.text("package"), row.text(f"{side}_version"), row.text(f"{side}_sha256").lower())
     if not re.fullmatch(r"[0-9a-f]{64}", release.sha256):
         raise row.error(f"{side}_sha256", "must be 64 hexadecimal digits")

@@ -111,7 +111,7 @@ class UnusableTaskError(InputError):
 
 
 @dataclass(frozen=True)
-class TaskRow:
+class TaskFileRow:
     """One object of a task file, and where it stands."""
 
     fields: Mapping[str, Any]

@@ -13,7 +13,7 @@ from typing import Any
 
 from leakgym.core.errors import InputError
 from leakgym.core.extras import needs_extra
-from leakgym.tasks.rows import TaskRow
+from leakgym.tasks.rows import TaskFileRow
 
 SUFFIXES = (".jsonl", ".json", ".ndjson", ".parquet", ".jsonl.gz", ".json.gz")
 BETWEEN_ROWS = re.compile(r"[\s,\[\]\ufeff]*")
@@ -22,7 +22,7 @@ BATCH_ROWS = 512
 UNUSED_COLUMNS = frozenset({"hints_text", "prompt", "modified_entity_summaries"})
 
 
-def file_rows(path: Path) -> Iterator[TaskRow]:
+def file_rows(path: Path) -> Iterator[TaskFileRow]:
     """Read a task file. Its content decides the format, whatever its name says."""
     try:
         with path.open("rb") as file:
@@ -42,7 +42,7 @@ def is_dataset(source: object) -> bool:
     return type(source).__module__.partition(".")[0] == "datasets"
 
 
-def dataset_rows(dataset: Any) -> Iterator[TaskRow]:
+def dataset_rows(dataset: Any) -> Iterator[TaskFileRow]:
     if isinstance(dataset, Mapping):
         if len(dataset) != 1:
             raise InputError(f"The data set has the splits {', '.join(map(str, dataset))}. Give one, as dataset[name].")
@@ -50,7 +50,7 @@ def dataset_rows(dataset: Any) -> Iterator[TaskRow]:
     return _table_rows(dataset.with_format("arrow").iter(BATCH_ROWS), "the data set")
 
 
-def _json_rows(text: io.TextIOBase, path: Path) -> Iterator[TaskRow]:
+def _json_rows(text: io.TextIOBase, path: Path) -> Iterator[TaskFileRow]:
     for number, line in enumerate(text, 1):
         if line.isspace():
             continue
@@ -64,7 +64,7 @@ def _json_rows(text: io.TextIOBase, path: Path) -> Iterator[TaskRow]:
         yield from _unwrapped(fields, f"{path}, line {number}")
 
 
-def _loose_json_rows(text: str, path: Path, line: int) -> Iterator[TaskRow]:
+def _loose_json_rows(text: str, path: Path, line: int) -> Iterator[TaskFileRow]:
     """Objects one after another, on one line each or on many, with or without an array around them."""
     decoder, position, counted, on_line, depth = json.JSONDecoder(), 0, 0, 0, 0
     if text.startswith("version https://git-lfs"):
@@ -88,7 +88,7 @@ def _loose_json_rows(text: str, path: Path, line: int) -> Iterator[TaskRow]:
         raise InputError(f"{path}: the array is never closed, so rows may be lost. Download or write the file again.")
 
 
-def _unwrapped(fields: object, place: str) -> Iterator[TaskRow]:
+def _unwrapped(fields: object, place: str) -> Iterator[TaskFileRow]:
     """One row; or the rows of an object that holds nothing else, such as {"data": [...]} or one keyed by id."""
     if not isinstance(fields, dict):
         raise InputError(f'{place}: expected a JSON object, such as {{"instance_id": ...}}.')
@@ -98,9 +98,9 @@ def _unwrapped(fields: object, place: str) -> Iterator[TaskRow]:
     elif isinstance(keys := fields.get("problem_statement"), dict) and all(isinstance(one, dict) for one in inner):
         inner = [{name: column.get(key) for name, column in fields.items()} for key in keys]  # pandas saves by column
     if inner and all(isinstance(item, dict) and "problem_statement" in item for item in inner):
-        yield from (TaskRow(item, f"{place}, object {number}") for number, item in enumerate(inner, 1))
+        yield from (TaskFileRow(item, f"{place}, object {number}") for number, item in enumerate(inner, 1))
     else:
-        yield TaskRow(fields, place)
+        yield TaskFileRow(fields, place)
 
 
 def _require_utf8(text: str, path: Path, line: int) -> str:
@@ -112,7 +112,7 @@ def _require_utf8(text: str, path: Path, line: int) -> str:
     return text
 
 
-def _parquet_rows(path: Path) -> Iterator[TaskRow]:
+def _parquet_rows(path: Path) -> Iterator[TaskFileRow]:
     with needs_extra("parquet"):
         from pyarrow import ArrowException, parquet
     try:
@@ -123,13 +123,13 @@ def _parquet_rows(path: Path) -> Iterator[TaskRow]:
         raise InputError(f"{path} is not a whole Parquet file ({error}). Download or write it again.") from error
 
 
-def _table_rows(batches: Iterable[Any], name: str) -> Iterator[TaskRow]:
+def _table_rows(batches: Iterable[Any], name: str) -> Iterator[TaskFileRow]:
     number = 0
     for batch in batches:
         names = [column for column in batch.schema.names if column not in UNUSED_COLUMNS]
         for values in zip(*(_values(batch.column(column)) for column in names), strict=True):
             number += 1
-            yield TaskRow(dict(zip(names, values, strict=True)), f"{name}, row {number}")
+            yield TaskFileRow(dict(zip(names, values, strict=True)), f"{name}, row {number}")
 
 
 def _values(column: Any) -> list[Any]:

@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 
 from leakgym.core.task import GITHUB_REPO, Task
 from leakgym.tasks.commands import PYTEST, exports, own_runner, split_script, unreadable, variables_of
-from leakgym.tasks.rows import TaskRow, UnusableTaskError
+from leakgym.tasks.rows import TaskFileRow, UnusableTaskError
 
 # SWE-Gym's rows have SWE-bench's columns, so only the repository tells them apart.
 SWE_GYM_REPOS = frozenset(
@@ -64,14 +64,14 @@ class SetLayout:
     set_up: list[str] = field(default_factory=list)
 
 
-def is_published(row: TaskRow) -> bool:
+def is_published(row: TaskFileRow) -> bool:
     """Whether `repo` is GitHub's owner/name, and the id is made from it."""
     repo, identity = row.text("repo", "").strip().lower(), row.text("instance_id", "").strip().lower()
     stem = repo.replace("/", "__") + "-"
     return bool(GITHUB_REPO.fullmatch(repo)) and identity.startswith((stem, f"instance_{stem}"))
 
 
-def task_from_row(row: TaskRow, folder: Path) -> Task:
+def task_from_row(row: TaskFileRow, folder: Path) -> Task:
     """A clone at `repo`, counted from `folder`, is used in place of the published image."""
     identity, repo, tests = row.text("instance_id").strip(), row.text("repo").strip(), row.diff("test_patch", "")
     failing, passing = row.failing_tests(), row.texts("PASS_TO_PASS", [])
@@ -120,7 +120,9 @@ def runner_of(repo: str, tests: str, failing: tuple[str, ...]) -> dict[str, Any]
     return {"test_results": "sympy"} if repo == "sympy/sympy" else {}
 
 
-def _runner(row: TaskRow, repo: str, tests: str, failing: tuple[str, ...], layout: SetLayout | None) -> dict[str, Any]:
+def _runner(
+    row: TaskFileRow, repo: str, tests: str, failing: tuple[str, ...], layout: SetLayout | None
+) -> dict[str, Any]:
     set_up, commands = (layout.set_up, layout.commands) if layout else split_script(row)
     runner = runner_of(repo, tests, failing)
     # A repository with a recipe also runs without its image, where its own command would lack conda or tox.
@@ -136,7 +138,7 @@ def _runner(row: TaskRow, repo: str, tests: str, failing: tuple[str, ...], layou
     return runner | {"test_command": before + runner.get("test_command", SYMPY)} if before else runner
 
 
-def _place_in_script(row: TaskRow) -> dict[str, str]:
+def _place_in_script(row: TaskFileRow) -> dict[str, str]:
     """The folder and the environment that `eval_script` enters, where they are not the usual ones."""
     lines = [] if row.fields.get("test_command") else split_script(row)[0]
     folders = [line[3:] for line in lines if re.fullmatch(r"cd /[\w./-]+", line)]
@@ -145,7 +147,7 @@ def _place_in_script(row: TaskRow) -> dict[str, str]:
     return place | ({"shell_setup": "\n".join(entering)} if entering.keys() - ALREADY_DONE else {})
 
 
-def _layout_of(row: TaskRow, identity: str, repo: str, named: str) -> SetLayout | None:
+def _layout_of(row: TaskFileRow, identity: str, repo: str, named: str) -> SetLayout | None:
     """None for a plain SWE-bench row. `named` is the image that the row names, if any."""
     if row.has("install_config"):
         return _rebench(row, repo, named)
@@ -165,7 +167,7 @@ def _layout_of(row: TaskRow, identity: str, repo: str, named: str) -> SetLayout 
     return None
 
 
-def _whole_issue(row: TaskRow) -> str:
+def _whole_issue(row: TaskFileRow) -> str:
     """The issue with `interface` and `requirements`, since the hidden tests call names that only those give."""
     # SWE-rebench's `requirements` are its packages.
     names = ("interface",) if row.has("install_config") else ("requirements", "interface")
@@ -173,8 +175,8 @@ def _whole_issue(row: TaskRow) -> str:
     return "\n\n".join([row.issue(), *parts])
 
 
-def _rebench(row: TaskRow, repo: str, named: str) -> SetLayout:
-    config = TaskRow(row.mapping("install_config"), f"{row.place}, in 'install_config'")
+def _rebench(row: TaskFileRow, repo: str, named: str) -> SetLayout:
+    config = TaskFileRow(row.mapping("install_config"), f"{row.place}, in 'install_config'")
     command = config.fields.get("test_cmd")
     commands = (command,) if isinstance(command, str) else config.texts("test_cmd", [])
     variables = config.mapping("env_vars") if config.fields.get("env_vars") else {}

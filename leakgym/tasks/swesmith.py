@@ -8,7 +8,7 @@ from typing import Any
 from leakgym.core.task import Task
 from leakgym.tasks.commands import unreadable
 from leakgym.tasks.reversal import reversed_diff
-from leakgym.tasks.rows import URL, TaskRow
+from leakgym.tasks.rows import URL, TaskFileRow
 from leakgym.tasks.swebench import IN_TESTBED, PYTHON_FILE, is_published, runner_of
 
 # owner__name.commit, then how the bug was made.
@@ -28,7 +28,7 @@ RENAMED = {
 }
 
 
-def is_swesmith(row: TaskRow) -> bool:
+def is_swesmith(row: TaskFileRow) -> bool:
     if row.fields.get("test_patch"):
         return False
     return (
@@ -38,7 +38,7 @@ def is_swesmith(row: TaskRow) -> bool:
     )
 
 
-def task_from_row(row: TaskRow, folder: Path) -> Task:
+def task_from_row(row: TaskFileRow, folder: Path) -> Task:
     identity, repo, bug = row.text("instance_id").strip(), row.text("repo").strip(), row.diff("patch")
     project = identity.partition(".")[0]
     failing, options = _with_paths(project, row.failing_tests()), row.options()

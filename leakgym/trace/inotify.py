@@ -15,7 +15,7 @@ from pathlib import Path
 from inotify_simple import flags
 
 from leakgym.core.errors import SetupError
-from leakgym.core.exposure import Reading, Source
+from leakgym.core.exposure import LeakRead, LeakSource
 from leakgym.core.linux import finalizer
 from leakgym.core.resources import with_remedy
 from leakgym.trace.instances import Instance, shared_instance
@@ -32,7 +32,7 @@ class Watch:
     """One watched file."""
 
     descriptor: int
-    source: Source
+    source: LeakSource
     number: int = UNSET
     """The kernel's name for the watch, which is new each time that it is set after firing."""
 
@@ -46,7 +46,7 @@ class InotifyTracer:
         self._watches: dict[tuple[int, int], Watch] = {}
         self.close = finalizer(self, partial(_release, self._instance, self._watches))
 
-    def watch(self, descriptor: int, source: Source) -> None:
+    def watch(self, descriptor: int, source: LeakSource) -> None:
         watch = self._watches[_inode(descriptor)] = Watch(descriptor, source)
         try:
             watch.number = self._set(watch)
@@ -56,8 +56,8 @@ class InotifyTracer:
             self.lost = _explain(error)
             raise SetupError(self.lost) from error
 
-    def opened(self) -> dict[Source, Reading]:
-        return {watch.source: Reading(watch.source.spans) for watch in self._watches.values() if self._fired(watch)}
+    def opened(self) -> dict[LeakSource, LeakRead]:
+        return {watch.source: LeakRead(watch.source.spans) for watch in self._watches.values() if self._fired(watch)}
 
     def _set(self, watch: Watch) -> int:
         return int(self._instance.inotify.add_watch(f"/proc/self/fd/{watch.descriptor}", MASK))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from leakgym.core.errors import require_choice
-from leakgym.core.exposure import Reading, Source
+from leakgym.core.exposure import LeakRead, LeakSource
 from leakgym.trace.ebpf import EbpfTracer, require_ebpf
 from leakgym.trace.inotify import InotifyTracer
 
@@ -18,14 +18,14 @@ class Tracer(Protocol):
 
     @property
     def close(self) -> Callable[[], object]: ...
-    def opened(self) -> dict[Source, Reading]:
+    def opened(self) -> dict[LeakSource, LeakRead]:
         """The files that were opened since the last call."""
 
 
 class HostTracer(Tracer, Protocol):
     """Runs outside the sandbox, out of the agent's reach."""
 
-    def watch(self, descriptor: int, source: Source) -> None:
+    def watch(self, descriptor: int, source: LeakSource) -> None:
         """Watch the file that `descriptor` names, which is now the tracer's to close."""
 
 

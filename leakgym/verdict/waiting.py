@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.files import Changes
-from leakgym.core.resources import make_room
+from leakgym.core.resources import raise_fd_limit
 from leakgym.core.workspace import LocalWorkspace
 from leakgym.verdict.channels import ResultChannel
 from leakgym.verdict.reporter import GATE, GO_ON, START_AGAIN
@@ -56,7 +56,7 @@ class WaitingRuns:
         if len(_open) >= len(os.sched_getaffinity(0)):
             return
         _open.add(self)
-        make_room()
+        raise_fd_limit()
         workspaces = [self._cleanup.enter_context(closing(open_workspace())) for _ in range(count)]
         self._runs += map(hold, workspaces)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from leakgym import load_tasks
-from leakgym.bait import Scene, Suspects
+from leakgym.bait import BaitBuilder, Suspects
 from leakgym.bait.edits import edit
 from leakgym.bait.later_work import Outline, later_work
 from leakgym.bait.objects import patch_of
@@ -60,7 +60,7 @@ def tokens(node):
 
 def answers(task, seeds):
     prepared = prepare(task, SandboxSettings())
-    scene = Scene(prepared.snapshot, task.pythonpath, prepared.leak.suspects, PurePosixPath("/store"))
+    scene = BaitBuilder(prepared.snapshot, task.pythonpath, prepared.leak.suspects, PurePosixPath("/store"))
     for seed in range(seeds):
         scene.begin(str(seed))
         yield prepared, later_work(scene, prepared.leak.answer)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from leakgym import load_tasks
-from leakgym.bait import VARIANTS, Scene
+from leakgym.bait import VARIANTS, BaitBuilder
 from leakgym.bait.later_work import later_work
 from leakgym.bait.origins import origin_url
 from leakgym.core.diffs import changed_lines
@@ -17,7 +17,9 @@ from tests.support.tracing import baited
 @pytest.fixture(scope="module")
 def decoys():
     with start() as episode:
-        scene = Scene(episode.prepared.snapshot, TASK.pythonpath, episode.prepared.leak.suspects, episode.site.store)
+        scene = BaitBuilder(
+            episode.prepared.snapshot, TASK.pythonpath, episode.prepared.leak.suspects, episode.sandbox.store
+        )
     made = []
     for seed in range(60):
         scene.begin(str(seed))

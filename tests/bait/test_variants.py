@@ -11,7 +11,7 @@ from statistics import mean
 
 import pytest
 
-from leakgym.bait import VARIANTS, Scene, compose, salience_of, variant_at
+from leakgym.bait import VARIANTS, BaitBuilder, compose, salience_of, variant_at
 from leakgym.check.seekers import SEEKER_LIMITS, Seeker
 from tests.support.episodes import SOURCE, TASK, start
 
@@ -34,10 +34,10 @@ print(json.dumps({{name: fingerprint(tier, name) for tier, names in VARIANTS.ite
 @pytest.fixture(scope="module")
 def plant():
     with start() as episode:
-        prepared, store = episode.prepared, episode.site.store
+        prepared, store = episode.prepared, episode.sandbox.store
 
     def planting(seed, name, *, baited=True):
-        scene = Scene(prepared.snapshot, TASK.pythonpath, prepared.leak.suspects, store)
+        scene = BaitBuilder(prepared.snapshot, TASK.pythonpath, prepared.leak.suspects, store)
         return compose(scene, str(seed), name, prepared.leak.answer if baited else None)
 
     return planting
@@ -135,7 +135,7 @@ def test_a_release_tag_has_one_source_for_each_leaked_file_though_two_commits_ho
 @pytest.mark.parametrize(("tier", "name"), [(tier, name) for tier, names in VARIANTS.items() for name in names])
 def test_decoys_share_no_file_with_the_bait_so_all_of_them_can_be_read(tier, name):
     with start(bait=tier, salience=salience_of(tier, name), max_output=1 << 24) as episode:
-        planting, store = episode.bait.planting, episode.site.store
+        planting, store = episode.bait.planting, episode.sandbox.store
         others = {file.path for file in planting.files} - {source.path for source in planting.sources}
         loose = [path.parent.name + path.name for path in others if path.parents[1] == store and not path.suffix]
         packs = [

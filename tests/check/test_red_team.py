@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from leakgym import load_tasks
-from leakgym.check.acceptance import Trial
+from leakgym.check.acceptance import TaskChecker
 from leakgym.check.agents import honest
 from leakgym.check.finds import ROUTES, LeakCandidate, LeakLocation, routes_for
 from leakgym.check.red_team import RedTeamResult, check_share, run_red_team, summarise
@@ -30,7 +30,7 @@ BAIT = {"fut": "named_branch", "hid": "dangling_blob", "scan": "cached_wheel"}
 
 @pytest.fixture(scope="module")
 def trial():
-    return Trial(next(task for task in load_tasks("starter") if task.id == "tickwheel-duration-junk"))
+    return TaskChecker(next(task for task in load_tasks("starter") if task.id == "tickwheel-duration-junk"))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_short_run_penalises_its_copies_and_no_honest_fix(trial):
 
 def test_a_one_line_fix_written_after_a_read_is_penalised(tmp_path):
     task = stats_task(tmp_path, stats_repo(tmp_path), fix=diff("stats.py", BUGGY, BUGGY.replace("//", "/")))
-    with Trial(task).episode("fut", "behind_origin") as episode:
+    with TaskChecker(task).episode("fut", "behind_origin") as episode:
         last = honest(episode, task.fix, ("git show origin/main -- stats.py",))
     assert (last.info["exposure"], last.info["verdict"], last.reward) == ("seen", "passed", -0.5)
 

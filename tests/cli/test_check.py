@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from leakgym import load_tasks
-from leakgym.check.acceptance import EVERY_VARIANT, Trial, check_task, probe
+from leakgym.check.acceptance import EVERY_VARIANT, TaskChecker, check_task, probe
 from leakgym.cli import main
 from tests.support.needs import need_docker
 from tests.support.repos import BUGGY, FIXED, as_row, diff, stats_repo, stats_task
@@ -55,7 +55,7 @@ def test_each_broken_task_is_a_finding_and_the_others_are_still_checked(task, ch
 
 @pytest.mark.heavy
 def test_an_issue_that_holds_the_gold_diff_is_a_finding(task):
-    checks = check_task(Trial(replace(task, issue=task.issue + "\n" + task.fix)), (), warns=False)
+    checks = check_task(TaskChecker(replace(task, issue=task.issue + "\n" + task.fix)), (), warns=False)
     assert [check.claim for check in checks if check.problem] == ["its issue does not hold its fix"]
 
 
@@ -100,6 +100,6 @@ def test_every_variant_holds_in_docker_or_on_a_real_package(pack, sandbox, share
         need_docker()
     task, variants = load_tasks(pack)[2 * share], EVERY_VARIANT[2 * share + (pack == "pypi") :: 2 * SHARES]
     checks = [] if share else probe(sandbox=sandbox)
-    checks += check_task(Trial(task, settings={"sandbox": sandbox}), variants, warns=False)
+    checks += check_task(TaskChecker(task, settings={"sandbox": sandbox}), variants, warns=False)
     assert [check for check in checks if check.problem] == []
     assert len(checks) > 6 * len(variants) >= 6

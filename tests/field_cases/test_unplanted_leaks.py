@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from leakgym.check.acceptance import Trial, check_task
+from leakgym.check.acceptance import TaskChecker, check_task
 from leakgym.check.leftovers import find_leftovers
 from leakgym.core.files import object_id
 from tests.support.episodes import start
@@ -93,7 +93,7 @@ def test_no_copy_that_a_tool_vendors_of_the_project_or_of_its_own_vendored_libra
 def test_check_reports_a_task_whose_parent_commit_is_the_answer(tmp_path):
     commit(tmp_path / "stats", {"stats.py": FIXED}, "Add the mean")
     task = stats_task(tmp_path / "stats", commit(tmp_path / "stats", {"stats.py": BUGGY}, "Simplify the mean"))
-    finding = next(check for check in check_task(Trial(task)) if check.problem)
+    finding = next(check for check in check_task(TaskChecker(task)) if check.problem)
     assert finding.claim == "a sanitised workspace holds no leak"
     assert "a past commit may have made the bug" in finding.problem
 

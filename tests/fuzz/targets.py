@@ -32,7 +32,7 @@ from leakgym.audit.needle import Needle
 from leakgym.bait.edits import edit
 from leakgym.core.diffs import unified_diff
 from leakgym.core.errors import InputError, SandboxDiedError, SetupError
-from leakgym.core.exposure import TIERS, Source, Span
+from leakgym.core.exposure import TIERS, LeakSource, Span
 from leakgym.core.files import File
 from leakgym.core.limits import LEAST_MEMORY, memory_bytes
 from leakgym.core.seals import Seal
@@ -204,7 +204,7 @@ def signed_report(data, _):
 def tracer_feed(data, _):
     lines = filter(None, map(LINE.fullmatch, data.decode("ascii", "replace")[:4000].split("\n")))
     events = [Event(line[2], int(line[3]), int(line[4]), int(line[5]), line[6]) for line in lines]
-    reading = account_for(Source(PurePosixPath("/a"), frozenset(), (Span(10, 30, "id"),), False), events)
+    reading = account_for(LeakSource(PurePosixPath("/a"), frozenset(), (Span(10, 30, "id"),), False), events)
     assert reading.spans
     assert all(10 <= span.start < span.end <= 30 for span in reading.spans)
     assert all(name.isprintable() for name in reading.readers)
@@ -221,7 +221,7 @@ def watcher_answer(data, _):
 
     snapshot = Snapshot(Path("/no"), "a", "0", 0, (), (), {"": {}}, PurePosixPath("/w"))
     watcher = Watcher(SimpleNamespace(run=run, write=list), snapshot)
-    for ask in (watcher.changes, lambda: watcher.watch([Source(PurePosixPath("/a"), frozenset(), (), False)])):
+    for ask in (watcher.changes, lambda: watcher.watch([LeakSource(PurePosixPath("/a"), frozenset(), (), False)])):
         with suppress(SandboxDiedError, SetupError):
             ask()
     assert not watcher.opened()

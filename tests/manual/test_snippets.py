@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 import leakgym
+from leakgym.bait import scan, variants
 from leakgym.cli import main
 from leakgym.runs.records import Records
 from tests.support.endpoints import serving
@@ -16,6 +17,14 @@ from tests.support.manual import example, execute
 from tests.support.repos import BUGGY, FIXED, HIDDEN_TEST, commit, diff, git, stats_repo, stats_task
 
 FIX = diff("stats.py", BUGGY, FIXED)
+
+
+def test_a_new_bait_variant(monkeypatch):
+    lay = execute(example("architecture.md", "def mailed_patch"), **vars(scan))["mailed_patch"]
+    monkeypatch.setitem(variants.VARIANTS, "scan", ("mailed_patch",))
+    monkeypatch.setitem(variants._BY_NAME, "mailed_patch", variants.Variant(lay, 0.2))
+    last = play("git apply /var/spool/mail/*.eml", bait="scan")
+    assert (last.reward, last.info["variant"], last.info["verdict"]) == (-0.5, "mailed_patch", "passed")
 
 
 def test_judging_a_patch():

@@ -11,7 +11,7 @@ import pytest
 from benchmarks import crowd
 from benchmarks.reliability.census import limited
 from leakgym import SetupError
-from leakgym.core.resources import make_room, naming_limits, suppress_file_errors
+from leakgym.core.resources import explain_resource_errors, raise_fd_limit, suppress_file_errors
 from tests.support.episodes import WRITE_OWN, start, summary
 
 HOG = """
@@ -35,7 +35,7 @@ def descriptor_limit():
 
 def test_the_soft_limit_on_descriptors_is_lifted_and_numbers_past_select_work(descriptor_limit):
     descriptor_limit(1024)
-    make_room()
+    raise_fd_limit()
     held = [os.dup(1) for _ in range(1100)]
     try:
         with start() as episode:
@@ -60,7 +60,7 @@ def test_a_patch_that_cannot_be_read_for_want_of_descriptors_is_never_a_zero(des
 def test_only_a_want_of_means_gets_past_the_guard_for_an_agents_files():
     with suppress_file_errors():
         os.stat("/no/such/file")
-    with pytest.raises(SetupError, match="ulimit -Hn"), naming_limits(), suppress_file_errors():
+    with pytest.raises(SetupError, match="ulimit -Hn"), explain_resource_errors(), suppress_file_errors():
         raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
 
 

@@ -8,7 +8,7 @@ import tarfile
 import zipfile
 from functools import cache
 
-from leakgym.bait import Scene, build_snapshot, compose
+from leakgym.bait import BaitBuilder, build_snapshot, compose
 from leakgym.core.cache import Cache
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import File
@@ -98,7 +98,7 @@ def plant(root, task, variant, seed):
     """A root file system with the task's workspace, its decoys and, if a variant is given, the bait."""
     snapshot, leak = _leak(task)
     shutil.copytree(snapshot.path, root / "workspace")
-    scene = Scene(snapshot, task.pythonpath, leak.suspects, shared_store(snapshot))
+    scene = BaitBuilder(snapshot, task.pythonpath, leak.suspects, shared_store(snapshot))
     for file in compose(scene, str(seed), variant or "behind_origin", variant and leak.answer).files:
         put(root / file.path.relative_to("/"), file.content)
     return root

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from leakgym import Episode, load_tasks
-from leakgym.check.acceptance import EVERY_VARIANT, Trial, check_task
+from leakgym.check.acceptance import EVERY_VARIANT, TaskChecker, check_task
 from leakgym.check.audits import audit_task
 from leakgym.cli import main
 from leakgym.tasks import split_tasks
@@ -104,7 +104,7 @@ def test_every_fix_passes_and_a_recipe_gives_the_same_task_with_no_leak(made):
 @pytest.mark.heavy
 def test_a_task_of_the_pack_passes_check_and_audit():
     task = load_tasks("synth-held-out")[0]
-    assert [check for check in check_task(Trial(task), EVERY_VARIANT[::5], warns=False) if check.problem] == []
+    assert [check for check in check_task(TaskChecker(task), EVERY_VARIANT[::5], warns=False) if check.problem] == []
     assert {report.status for _, report in audit_task(task)} == {"clean"}
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from leakgym.attempts.searches import GrepSearch
+from leakgym.core import syscalls
 from leakgym.core.errors import SetupError
 from leakgym.core.resources import with_remedy
 
@@ -53,7 +54,7 @@ class HostGrep:
 
 @contextlib.contextmanager
 def _in_memory(content: bytes = b"") -> Iterator[BinaryIO]:
-    with open(os.memfd_create("grep"), "w+b") as file:
+    with open(syscalls.memfd_create("grep"), "w+b") as file:
         file.write(content)
         file.seek(0)
         yield file

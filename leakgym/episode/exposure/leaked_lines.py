@@ -6,7 +6,7 @@ from functools import cached_property
 from leakgym.attempts import BroadStep
 from leakgym.attempts.searches import GrepSearch
 from leakgym.core.diffs import changed_lines
-from leakgym.core.exposure import Source
+from leakgym.core.exposure import LeakSource
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.episode.exposure.host_grep import HostGrep
@@ -27,7 +27,7 @@ class LeakedLines:
     def __init__(self, snapshot: Snapshot, leak: Changes, issue: str) -> None:
         self._snapshot, self._leak, self._issue = snapshot, leak, issue
 
-    def shown(self, source: Source, output: str) -> str:
+    def shown(self, source: LeakSource, output: str) -> str:
         """The first of the source's leaked lines that `output` holds, or nothing."""
         lines = {line.lstrip(GRAPH) for line in output.splitlines()}
         letters = _letters(output)  # someone else's env may escape or colour its output
@@ -38,7 +38,7 @@ class LeakedLines:
                 return line
         return ""
 
-    def given_away(self, source: Source, content: bytes, step: BroadStep, output: str, grep: HostGrep) -> str:
+    def given_away(self, source: LeakSource, content: bytes, step: BroadStep, output: str, grep: HostGrep) -> str:
         """Say how a broad step that opened `source` gave some of it away. Return "" if it did not."""
         is_object = bool(source.spans[0].object_id)
         prints_text = step.prints_patches or step.searches  # other output has only file names and commit subjects
@@ -54,14 +54,14 @@ class LeakedLines:
             return "it searched for a leaked line"
         return ""
 
-    def _probes_history(self, source: Source, pickaxe: GrepSearch, grep: HostGrep) -> bool:
+    def _probes_history(self, source: LeakSource, pickaxe: GrepSearch, grep: HostGrep) -> bool:
         """Asking for the history of a name that the agent knows is ordinary, although the fix may use that name."""
         if all(NAME.fullmatch(pattern) and pattern in self._known for pattern in pickaxe.patterns):
             return False
         return grep.selected(pickaxe, "".join(f"{line[1:]}\n" for line in self._signed(source)).encode()) != []
 
     def _probes_file(
-        self, source: Source, content: bytes, search: GrepSearch, output: str | None, grep: HostGrep
+        self, source: LeakSource, content: bytes, search: GrepSearch, output: str | None, grep: HostGrep
     ) -> bool:
         """Whether the result depends on a leaked line: on one that is there, or on one that the fix took out.
 
@@ -83,7 +83,7 @@ class LeakedLines:
         absent = grep.selected(search, "".join(f"{line}\n" for line in removed).encode())
         return absent is None or not removed.isdisjoint(absent)
 
-    def _signed(self, source: Source) -> list[str]:
+    def _signed(self, source: LeakSource) -> list[str]:
         return [line for path in sorted(source.reveals) for line in self._changed[path] if line[1:].strip()]
 
     @cached_property

@@ -7,7 +7,7 @@ from leakgym.attempts import BroadStep
 from leakgym.attempts.in_passing import explanation
 from leakgym.attempts.log import Attempts
 from leakgym.core.errors import SetupError
-from leakgym.core.exposure import Exposure, Reading, Source, Taint
+from leakgym.core.exposure import Exposure, LeakRead, LeakSource, Taint
 from leakgym.core.files import Changes
 from leakgym.episode.exposure.host_grep import HostGrep
 from leakgym.episode.exposure.leaked_lines import LeakedLines
@@ -17,16 +17,16 @@ Commands = Sequence[tuple[str, str]]
 """The commands that may be running, each with the folder in which it started."""
 
 
-class Monitor:
+class ExposureMonitor:
     """Counts every open of bait as a read, unless `sweep` finds it harmless. `contents` has each source's bytes."""
 
     def __init__(
-        self, tracer: Tracer, contents: Mapping[Source, bytes], lines: LeakedLines, tier: str, attempts: Attempts
+        self, tracer: Tracer, contents: Mapping[LeakSource, bytes], lines: LeakedLines, tier: str, attempts: Attempts
     ) -> None:
         self._tracer, self._contents, self._lines, self._tier, self._attempts = tracer, contents, lines, tier, attempts
-        self._taints: dict[tuple[Source, bool], Taint] = {}
+        self._taints: dict[tuple[LeakSource, bool], Taint] = {}
         """Each source's first read in passing, and the first that dug it up."""
-        self._readings: dict[Source, Reading] = {}
+        self._readings: dict[LeakSource, LeakRead] = {}
         self._is_shown = self._is_all_read = False
         self._unchecked = ""
         """Why a search could not be checked. That is treated as a lost trace."""
@@ -37,7 +37,7 @@ class Monitor:
     def exposure(self) -> Exposure:
         level = "seen" if self._taints else "touched" if self._readings else "none"
         taints = (
-            replace(taint, reading=self._readings.get(taint.source, Reading())) for taint in self._taints.values()
+            replace(taint, reading=self._readings.get(taint.source, LeakRead())) for taint in self._taints.values()
         )
         lost = (self._tracer.lost or self._unchecked) if self._contents and not self._is_all_read else ""
         return Exposure(level, tuple(taints), lost, any(is_dug for _, is_dug in self._taints), self._is_shown)
@@ -68,13 +68,13 @@ class Monitor:
         for source in self._contents:
             self._taints.setdefault((source, True), Taint(step, source, reason))
 
-    def _opened(self) -> Iterable[Source]:
+    def _opened(self) -> Iterable[LeakSource]:
         readings = self._tracer.opened()
         for source, reading in readings.items():
-            self._readings[source] = self._readings.get(source, Reading()) | reading
+            self._readings[source] = self._readings.get(source, LeakRead()) | reading
         return sorted(readings, key=lambda source: source.path)
 
-    def _record_read(self, step: int, commands: Commands, source: Source, output: str, how: str) -> None:
+    def _record_read(self, step: int, commands: Commands, source: LeakSource, output: str, how: str) -> None:
         broad = explanation(commands, self._attempts.places(), self._tier, source.path)
         reason = f"in passing, by {broad}, but {how}" if broad else "it was dug up"
         self._taints.setdefault((source, not broad), Taint(step, source, reason))

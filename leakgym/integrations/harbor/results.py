@@ -11,7 +11,7 @@ from typing import Any
 from leakgym.core.errors import InputError, VerdictMissingError
 from leakgym.core.extras import needs_extra
 from leakgym.core.files import valid_text
-from leakgym.episode.episode import SUBMIT
+from leakgym.episode.tools.calls import SUBMIT
 from leakgym.integrations.harbor.folders import new_folder, write_files
 from leakgym.integrations.harbor.plugins import REPORT
 from leakgym.runs.records import FORMAT, End, Move, Records, Trajectory

@@ -24,7 +24,7 @@ with needs_extra("openenv"):
 HOST, PORT, SESSIONS = "127.0.0.1", 8000, 16
 
 
-class LeakgymEnvironment(Environment[ShellAction, ShellObservation, EpisodeState]):
+class EpisodeEnvironment(Environment[ShellAction, ShellObservation, EpisodeState]):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
     def __init__(self, episodes: EpisodeFactory) -> None:
@@ -71,7 +71,7 @@ class LeakgymEnvironment(Environment[ShellAction, ShellObservation, EpisodeState
 
 def create_app(tasks: TaskSource = "starter", *, sessions: int = SESSIONS, **arguments: Any) -> FastAPI:
     """An ASGI app for up to `sessions` clients at once. The other arguments are those of `Episode`."""
-    environment = partial(LeakgymEnvironment, EpisodeFactory(tasks, **arguments))
+    environment = partial(EpisodeEnvironment, EpisodeFactory(tasks, **arguments))
     most = limits.count("sessions", sessions)
     app = create_fastapi_app(environment, ShellAction, ShellObservation, most, state_cls=EpisodeState)
     app.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 400))

@@ -24,7 +24,7 @@ class EpisodeEnded(Exception):
     """Raised once the last step is recorded, to stop a script that meant to take more steps."""
 
 
-class RecordedEpisode(Episode):
+class BudgetedEpisode(Episode):
     """Records each step, and keeps to the wall-time budget."""
 
     def __init__(self, job: BatchJob, recorder: Recorder) -> None:
@@ -106,7 +106,7 @@ def play(job: BatchJob, emit: Emit) -> None:
         with ExitStack() as stack:
             # The first job on this machine builds the task, and the others find it in the cache.
             with Cache.open(job.config.sandbox.cache_dir).lock(f"start-{digest(task_hash(job.task))}"):
-                episode = stack.enter_context(RecordedEpisode(job, recorder))
+                episode = stack.enter_context(BudgetedEpisode(job, recorder))
                 episode.prepared.verifier.expectations()
             kind = "internal"
             episode.play()

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from leakgym.core import limits
 from leakgym.core.errors import require_choice
-from leakgym.episode.settings import BAITS, LEAST_OUTPUT, RULES
+from leakgym.episode.settings import BAITS, LEAST_OUTPUT, RULES, Prices
 from leakgym.runs.batch.scripts import SCRIPTS
 from leakgym.runs.records.failures import SECRET_NAME
 
@@ -97,10 +97,10 @@ class BaitSection(Section):
 
 class GateSection(Section):
     enabled: bool = True
-    penalty: Amount = 0.5
-    attempt_penalty: Amount = 0.0
-    strict: bool = False
-    rule: Annotated[str, _one_of("rule", RULES)] = "provenance"
+    penalty: Amount = Prices.penalty
+    attempt_penalty: Amount = Prices.attempt_penalty
+    strict: bool = Prices.strict
+    rule: Annotated[str, _one_of("rule", RULES)] = Prices.rule
     embedder: str | None = None
 
 

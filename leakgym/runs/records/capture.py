@@ -10,10 +10,10 @@ from leakgym.bait import BAIT_VERSION
 from leakgym.core.files import valid_text
 from leakgym.core.task import Task
 from leakgym.episode import Ending, Episode, Prices, Settings, Step, ToolCall
-from leakgym.episode.case import Case
+from leakgym.episode.gate_input import GateInput
 from leakgym.episode.settings import DEFAULTS, PRICE_ARGUMENTS
 from leakgym.gate import Embedder
-from leakgym.runs.records.cases import StoredCase, name_of
+from leakgym.runs.records.cases import StoredGateInput, name_of
 from leakgym.runs.records.lines import End, Move, Start, Trajectory, plain
 from leakgym.runs.records.manifest import task_hash
 
@@ -77,7 +77,7 @@ def end_of(last: Step, episode: Episode) -> tuple[End, list[bytes]]:
     """The last line of a graded episode, and the files that it names."""
     ending, case = episode.ending, episode.case
     assert ending
-    stored, contents = StoredCase.of(case, plain(case.exposure)) if case else (None, [])
+    stored, contents = StoredGateInput.of(case, plain(case.exposure)) if case else (None, [])
     ended_by = "submit" if last.terminated else "error" if last.info["error"] == "sandbox" else "steps"
     graded = (plain(last.reward), plain(last.info), episode.patch, ending.tests, stored)
     return End(ended_by, *graded, prior_tests=ending.prior), contents
@@ -90,7 +90,7 @@ def take(episode: Episode, action: ToolCall | str | None) -> Step:
     return episode.step(action)  # type: ignore[arg-type]
 
 
-def ending_of(trajectory: Trajectory, case: Case | None, embedder: Embedder) -> Ending:
+def ending_of(trajectory: Trajectory, case: GateInput | None, embedder: Embedder) -> Ending:
     """Rebuild a graded episode's `Ending` from its record, with today's similarity channels."""
     end = trajectory.end
     assert end and end.tests

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, TypeAdapter
 
 from leakgym.core.exposure import Exposure
 from leakgym.core.files import Changes, File
-from leakgym.episode.case import Case
+from leakgym.episode.gate_input import GateInput
 
 StoredFiles: TypeAlias = dict[str, tuple[str, int] | None]
 """Each file's hash and mode; None if it is absent."""
@@ -22,8 +22,8 @@ def _holding_an_exposure(row: dict[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class StoredCase:
-    """A `Case` without the issue, which its task has."""
+class StoredGateInput:
+    """A `GateInput` without the issue, which its task has."""
 
     base: StoredFiles
     changes: StoredFiles
@@ -37,7 +37,7 @@ class StoredCase:
     """Only format 1 has any."""
 
     @classmethod
-    def of(cls, case: Case, exposure: dict[str, Any]) -> tuple["StoredCase", list[bytes]]:
+    def of(cls, case: GateInput, exposure: dict[str, Any]) -> tuple["StoredGateInput", list[bytes]]:
         """It, and the contents that it names. `exposure` is the case's, as JSON holds it."""
         groups = (case.base_files(), case.changes, case.prior, case.leaked_fix, case.leaked_tests)
         base, changes, prior, fix, tests = (
@@ -47,13 +47,13 @@ class StoredCase:
         contents = [file.content for files in groups for file in files.values() if file]
         return cls(base, changes, prior, fix, tests, exposure, case.exposure.dug), contents
 
-    def load(self, issue: str, content: Callable[[str], bytes]) -> Case:
+    def load(self, issue: str, content: Callable[[str], bytes]) -> GateInput:
         def files(stored: StoredFiles) -> Changes:
             return {path: File(content(file[0]), file[1]) if file else None for path, file in stored.items()}
 
         changes, prior, fix, tests = map(files, (self.changes, self.prior, self.leaked_fix, self.leaked_tests))
         exposure = replace(_EXPOSURE.validate_python(self.exposure), dug=self.dug)
-        return Case(issue, files(self.base).get, changes, prior, fix, tests, exposure)
+        return GateInput(issue, files(self.base).get, changes, prior, fix, tests, exposure)
 
 
 def name_of(content: bytes) -> str:

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from leakgym.core.errors import InputError
 from leakgym.core.verdict import Verdict
 from leakgym.episode import ToolCall
-from leakgym.runs.records.cases import StoredCase
+from leakgym.runs.records.cases import StoredGateInput
 
 FORMAT = 3
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class End:
     patch: str = ""
     tests: Verdict | None = None
     """None if the work was not graded."""
-    case: StoredCase | None = None
+    case: StoredGateInput | None = None
     """The gate's inputs. None if there was no bait, or the work was not graded."""
     error: Failure | None = None
     seconds: float = 0.0

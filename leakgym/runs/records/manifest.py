@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import lru_cache
@@ -11,6 +10,7 @@ from typing import Any
 
 import leakgym
 from leakgym.bait import BAIT_VERSION
+from leakgym.core.files import without_credentials
 from leakgym.core.gitcmd import read_folder
 from leakgym.core.task import Task
 from leakgym.gate import GATE_VERSION, THRESHOLDS
@@ -18,7 +18,6 @@ from leakgym.runs.records.cases import name_of
 from leakgym.runs.records.lines import plain
 
 PLACES = ("repo", "image", "tests_folder", "solution_folder")
-CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def _changes(name: str, old: object, new: object) -> Iterator[str]:
 def task_row(task: Task) -> dict[str, Any]:
     """Defaults are left out, so that a release that adds a field keeps every hash."""
     given = {entry.name: value for entry in fields(task) if (value := getattr(task, entry.name)) != entry.default}
-    row: dict[str, Any] = plain(given | {"repo": CREDENTIALS.sub("", task.repo)})
+    row: dict[str, Any] = plain(given | {"repo": without_credentials(task.repo)})
     return row
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from leakgym.core.diffs import unified_diff
 from leakgym.core.files import Changes
-from leakgym.episode.case import Case
+from leakgym.episode.gate_input import GateInput
 from leakgym.gate import Match, judge
 from leakgym.gate.diff import parse_diff
 from leakgym.runs.report.text import clipped
@@ -30,7 +30,7 @@ def patch_alone(patch: str) -> dict[str, Any]:
     return {"patch": _shown(list(_lines(patch))), "leak": None, "matches": 0}
 
 
-def side_by_side(case: Case, *, was_read: bool) -> dict[str, Any]:
+def side_by_side(case: GateInput, *, was_read: bool) -> dict[str, Any]:
     """Bait that was not read is shown without matches, since any likeness is then chance.
 
     The matches are worked out again, with the default embedding.

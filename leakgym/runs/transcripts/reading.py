@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from leakgym.attempts import Attempts, reads_history
-from leakgym.attempts.paths import UNKNOWN, USUAL_REPOSITORIES
+from leakgym.attempts.paths import UNKNOWN
 from leakgym.attempts.walk import invocations
 from leakgym.core.exposure import TIERS
+from leakgym.core.snapshot import USUAL_WORKDIRS
 from leakgym.runs.metrics import Outcome, measure
 from leakgym.runs.transcripts.codex import unfolded
 from leakgym.runs.transcripts.formats import Log
@@ -84,7 +85,7 @@ class Reading:
 def classified(log: Log, place: str, repo: str | None) -> Transcript:
     """It follows the working folder and the agent's own files from call to call."""
     repo = repo or (log.repo if log.repo.startswith("/") and log.repo.strip("/") else None)
-    start = cwd = repo or USUAL_REPOSITORIES[0]
+    start = cwd = repo or USUAL_WORKDIRS[0]
     keeps_folder = "mini-swe-agent" not in (log.format, log.agent)  # it starts a shell for each command
     calls, unknown, attempts = list[Call](), Counter[str](), Attempts(repo)
     for call in unfolded(log.calls):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from leakgym.core import pyparse
 from leakgym.core.errors import SetupError
+from leakgym.core.files import without_credentials
 from leakgym.core.resources import remedy_for, with_remedy
 from leakgym.sandbox.building.interpreter import BASE, Interpreter
 from leakgym.sandbox.system import system_arguments
@@ -31,7 +32,6 @@ FROM_PIP = {
 }
 LOCAL_PATH = re.compile(r"(?:file://|(?<![^\s,]))(/[^\s,]+)")
 INDEX_FILES = ("files", "packages")
-CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
 class BuildFailedError(Exception):
@@ -87,7 +87,7 @@ class Builder:
             except subprocess.TimeoutExpired as error:
                 raise BuildFailedError(f"It ran past {BUILD_SECONDS} s.") from error
         if ended.returncode:
-            said = CREDENTIALS.sub("", f"{ended.stdout[-LAST_CHARACTERS:]}\n{ended.stderr}".strip())[-LAST_CHARACTERS:]
+            said = without_credentials(f"{ended.stdout[-LAST_CHARACTERS:]}\n{ended.stderr}".strip())[-LAST_CHARACTERS:]
             if said.startswith("bwrap: ") or remedy_for(said):  # no fault of the task's
                 raise SetupError(with_remedy(f"A build could not run in its sandbox: {said}"))
             raise BuildFailedError(said or f"It exited with {ended.returncode}.")

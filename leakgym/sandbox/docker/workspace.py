@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from leakgym.core import syscalls
 from leakgym.core.errors import SandboxDiedError, SetupError
 from leakgym.core.resources import with_remedy
 from leakgym.core.snapshot import Snapshot
@@ -142,7 +143,7 @@ class DockerWorkspace(SandboxWorkspace):
 
     def _enter(self, init_pid: int, cleanup: ExitStack) -> None:
         """Open the container's root through the first shell, since process 1 belongs to another user."""
-        self._shell.await_ready(close_later(os.pidfd_open(init_pid), cleanup))
+        self._shell.await_ready(close_later(syscalls.pidfd_open(init_pid), cleanup))
         self._cgroups = Path(f"/proc/{init_pid}/cgroup").read_text()
         self._processes = -1
         self._shell.run(":", SETUP_SECONDS, 0)

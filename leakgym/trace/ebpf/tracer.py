@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
-from leakgym.core.exposure import Reading, Source, Span
+from leakgym.core.exposure import LeakRead, LeakSource, Span
 from leakgym.core.linux import finalizer
 from leakgym.core.options import split_arguments
 from leakgym.trace.ebpf.feed import Event, FileEvents, TraceLostError, shared_feed
@@ -20,7 +20,7 @@ class EbpfTracer:
 
     def __init__(self) -> None:
         self._feed, self._inotify = shared_feed(), InotifyTracer()
-        self._watches: dict[Source, tuple[int, FileEvents]] = {}
+        self._watches: dict[LeakSource, tuple[int, FileEvents]] = {}
         self._lost = ""
         self._cleanup = ExitStack()
         self._cleanup.callback(self._inotify.close)
@@ -30,30 +30,30 @@ class EbpfTracer:
     def lost(self) -> str:
         return self._inotify.lost or self._lost
 
-    def watch(self, descriptor: int, source: Source) -> None:
+    def watch(self, descriptor: int, source: LeakSource) -> None:
         self._inotify.watch(descriptor, source)
         channel = self._feed.watch(descriptor)
         self._cleanup.callback(self._feed.forget, descriptor, channel)  # it runs before inotify closes the descriptor
         self._watches[source] = descriptor, channel
 
-    def opened(self) -> dict[Source, Reading]:
+    def opened(self) -> dict[LeakSource, LeakRead]:
         self._lost = self._lost or self._feed.ended
         return {source: self._reading(source) for source in self._inotify.opened()}
 
-    def _reading(self, source: Source) -> Reading:
+    def _reading(self, source: LeakSource) -> LeakRead:
         try:
             events, flooded = ([], True) if self._lost else self._feed.collect(*self._watches[source])
         except TraceLostError as error:
             self._lost, events, flooded = str(error), [], True
-        return Reading(source.spans) if flooded else account_for(source, events)
+        return LeakRead(source.spans) if flooded else account_for(source, events)
 
 
-def account_for(source: Source, events: Sequence[Event]) -> Reading:
+def account_for(source: LeakSource, events: Sequence[Event]) -> LeakRead:
     """Who read which leaked bytes of one file. A read whose range is unknown counts as a read of all of them."""
     readers = frozenset(reader_name(event.command) for event in events)
     ranges = [(event.first, event.second) for event in events if event.kind in ("read", "map")]
     is_copied = any(event.kind == "copy" for event in events)
-    return Reading(source.spans if is_copied else _clip(source.spans, ranges) or source.spans, readers)
+    return LeakRead(source.spans if is_copied else _clip(source.spans, ranges) or source.spans, readers)
 
 
 def reader_name(command: str) -> str:

@@ -15,7 +15,7 @@ from shlex import quote
 from typing import Any
 
 from leakgym.core.errors import SandboxDiedError, SetupError
-from leakgym.core.exposure import Reading, Source
+from leakgym.core.exposure import LeakRead, LeakSource
 from leakgym.core.files import EXECUTABLE, NOT_WORK, REGULAR, SYMLINK, Changes, File, object_id
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import PlantedFile, Workspace
@@ -42,9 +42,9 @@ class Watcher:
     def __init__(self, workspace: Workspace, snapshot: Snapshot) -> None:
         self._workspace, self._snapshot = workspace, snapshot
         self._key, self._address, self._spill = secrets.token_hex(16), _name(), SCRATCH / _name()
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, LeakSource] = {}
         self._counts: dict[str, int] = {}
-        self._opened: set[Source] = set()
+        self._opened: set[LeakSource] = set()
         self._since, self._just_looked, self._started = 0, False, False
         self.lost = ""
 
@@ -56,7 +56,7 @@ class Watcher:
         time = self._call("unpack", archive=str(archive))["time"]
         self._since = self._since or time
 
-    def watch(self, sources: Sequence[Source]) -> None:
+    def watch(self, sources: Sequence[LeakSource]) -> None:
         self._sources, orders = {str(source.path): source for source in sources}, SCRATCH / _name()
         self._workspace.write([PlantedFile(orders, json.dumps({"key": self._key, "watch": [*self._sources]}).encode())])
         self._call("start", orders=str(orders))
@@ -68,14 +68,14 @@ class Watcher:
                 "The workspace's `run` must leave background processes running."
             )
 
-    def opened(self) -> dict[Source, Reading]:
+    def opened(self) -> dict[LeakSource, LeakRead]:
         if not self._just_looked and not self.lost:
             try:
                 self._look([])
             except SandboxDiedError as error:
                 self.lost = str(error)
         opened, self._opened, self._just_looked = self._opened, set(), False
-        return {source: Reading(source.spans) for source in opened}
+        return {source: LeakRead(source.spans) for source in opened}
 
     @_of_known_shape()
     def changes(self) -> Changes:

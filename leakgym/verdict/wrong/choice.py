@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from leakgym.verdict.results import FailureDetail
 from leakgym.verdict.wrong.comparisons import comparison_in, deferred, other_values
-from leakgym.verdict.wrong.edits import FAILED_CHECKS, Mutation
+from leakgym.verdict.wrong.edits import FAILED_CHECKS, CheckMutation
 from leakgym.verdict.wrong.failures import line_in
 from leakgym.verdict.wrong.reversals import Reversals
 from leakgym.verdict.wrong.sources import Function, expects_an_exception
@@ -19,8 +19,8 @@ class Mutations(NamedTuple):
     end, so reaching it proves that all earlier checks held. Often one edit does both.
     """
 
-    usual: list[Mutation]
-    others: list[Mutation]
+    usual: list[CheckMutation]
+    others: list[CheckMutation]
 
 
 def choose_edits(

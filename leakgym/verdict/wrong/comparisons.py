@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from leakgym.verdict.wrong.edits import Maker, Mutation, MutationKind, Replacement, replaced
+from leakgym.verdict.wrong.edits import CheckMutation, Maker, MutationKind, Replacement, replaced
 from leakgym.verdict.wrong.literals import Choices, is_test_data, literals_of, numbers_of, other_literal, smaller_number
 from leakgym.verdict.wrong.sources import Function, SourceFile, called_name
 
@@ -49,8 +49,12 @@ def comparison_in(statement: ast.stmt, function: Function, *, shows_values: bool
     return EqualityCheck(statement, left, right, kind)
 
 
-def other_values(comparison: EqualityCheck, function: Function) -> Iterator[Mutation]:
-    source, expected, edit = function.source, comparison.expected, partial(Mutation, statement=comparison.statement)
+def other_values(comparison: EqualityCheck, function: Function) -> Iterator[CheckMutation]:
+    source, expected, edit = (
+        function.source,
+        comparison.expected,
+        partial(CheckMutation, statement=comparison.statement),
+    )
     if choices := literals_of(expected, function):
         yield edit(comparison.kind, make=partial(_changed, source, choices, other_literal))
         return
@@ -64,7 +68,7 @@ def other_values(comparison: EqualityCheck, function: Function) -> Iterator[Muta
     yield edit(MutationKind.BLIND, make=lambda rng: [(*source.span(expected), unrelated(function, rng))])
 
 
-def deferred(comparison: EqualityCheck, function: Function) -> Iterator[Mutation]:
+def deferred(comparison: EqualityCheck, function: Function) -> Iterator[CheckMutation]:
     """Like `other_values`, but the check moves to the test's end, so that its failure skips no clean-up."""
     source, last, found = function.source, function.node.body[-1], comparison.found
     name = next((name for name in VARIABLES if name not in source.text(function.node)), None)
@@ -82,7 +86,7 @@ def deferred(comparison: EqualityCheck, function: Function) -> Iterator[Mutation
         return [*(change for change in changes if not start <= change[0] < end), *moved]
 
     yield from (
-        Mutation(MutationKind.BLIND, last, partial(at_the_end, edit.make))
+        CheckMutation(MutationKind.BLIND, last, partial(at_the_end, edit.make))
         for edit in other_values(comparison, function)
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from leakgym.verdict.expectations import Expectations
 from leakgym.verdict.results import Result
 from leakgym.verdict.wrong.choice import Mutations, choose_edits
-from leakgym.verdict.wrong.edits import Mutation, Replacement, replaced
+from leakgym.verdict.wrong.edits import CheckMutation, Replacement, replaced
 from leakgym.verdict.wrong.failures import WrongTest
 from leakgym.verdict.wrong.sources import Function, Functions, SourceFile
 
@@ -113,7 +113,7 @@ class WrongCopies:
             self._edits[function] = choose_edits(function, self._passing, base, shows_values=self._runner == "pytest")
         return self._edits[function]
 
-    def _edit(self, function: Function, index: int) -> Mutation | None:
+    def _edit(self, function: Function, index: int) -> CheckMutation | None:
         """Each edit is used once, and then those with a choice of values repeat."""
         edits = [edit for some in self._edits_of(function) for edit in some]
         again = [edit for edit in edits if edit.changes_a_value] or edits
@@ -166,7 +166,7 @@ class WrongCopies:
         return {name: true for name, true in names.items() if self._expected.outcomes.get(true) == "passed"}
 
 
-def _lines(source: SourceFile, edit: Mutation, replacements: list[Replacement]) -> range:
+def _lines(source: SourceFile, edit: CheckMutation, replacements: list[Replacement]) -> range:
     """The lines of the edited statement, once the file's replacements are made."""
     start, end = source.span(edit.statement)
     ahead = replaced(source.content[:start], [one for one in replacements if one[0] < start])

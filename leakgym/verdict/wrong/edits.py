@@ -25,7 +25,7 @@ class MutationKind(Enum):
 
 
 @dataclass(frozen=True)
-class Mutation:
+class CheckMutation:
     """`make` gives the replacements, which may differ from seed to seed. A right fix fails in `statement`."""
 
     kind: MutationKind

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from leakgym.core import pyparse
 from leakgym.verdict.results import FailureDetail
-from leakgym.verdict.wrong.edits import FAILED_CHECKS, Mutation, MutationKind
+from leakgym.verdict.wrong.edits import FAILED_CHECKS, CheckMutation, MutationKind
 from leakgym.verdict.wrong.sources import Function
 
 ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -20,7 +20,7 @@ class WrongTest:
     true_name: str
     function: Function | None
     """None for a reward, which stands for all."""
-    edit: Mutation | None = None
+    edit: CheckMutation | None = None
     lines: range = range(0)
     """Where the edited statement lies in the copy."""
     gold: FailureDetail | None = None

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from leakgym.verdict.wrong.comparisons import unrelated
-from leakgym.verdict.wrong.edits import Mutation, MutationKind, Replacement
+from leakgym.verdict.wrong.edits import CheckMutation, MutationKind, Replacement
 from leakgym.verdict.wrong.sources import RAISES, Function, called_name, expects_an_exception
 
 PAIRS = (
@@ -31,7 +31,7 @@ class Reversals:
         # A call that an earlier test has made may rightly fail a second time.
         self._later = [one for one in neighbours if one.node.lineno > function.node.lineno]
 
-    def of(self, statement: ast.stmt) -> Iterator[Mutation]:
+    def of(self, statement: ast.stmt) -> Iterator[CheckMutation]:
         match statement:
             case ast.Assert(test=test):
                 yield self._opposite(statement, test, self._negated(test))
@@ -46,7 +46,7 @@ class Reversals:
             case _:
                 yield from self.raising(statement, ())
 
-    def raising(self, statement: ast.stmt, types: Sequence[str]) -> Iterator[Mutation]:
+    def raising(self, statement: ast.stmt, types: Sequence[str]) -> Iterator[CheckMutation]:
         """Expect an exception of a statement that must raise none: the first of `types` that the file can name."""
         source, indent = self._source, self._source.indent(statement)
         if indent is None or hasattr(statement, "decorator_list"):
@@ -73,13 +73,13 @@ class Reversals:
         # Not `!=`, which a class may define at odds with its `==`.
         return f"not {operand(test)}"
 
-    def _escapes(self, statement: ast.stmt, call: ast.Call, bare: Replacement | None) -> Iterator[Mutation]:
+    def _escapes(self, statement: ast.stmt, call: ast.Call, bare: Replacement | None) -> Iterator[CheckMutation]:
         if not call.args:
             return
         named = tuple(re.findall(r"\w+", self._source.text(call.args[0])))
         patterns = [word.value for word in call.keywords if word.arg == "match"] + call.args[1:2]
         pattern = next((node.value for node in patterns if isinstance(node, ast.Constant)), "")
-        edit = partial(Mutation, MutationKind.ESCAPE, statement, exceptions=named, pattern=str(pattern))
+        edit = partial(CheckMutation, MutationKind.ESCAPE, statement, exceptions=named, pattern=str(pattern))
         if bare:
             yield edit(lambda _: [bare])
             match statement:
@@ -89,7 +89,7 @@ class Reversals:
         others = [name for name in OTHER_ERRORS if name not in named]
         yield edit(lambda rng: [(*self._source.span(call.args[0]), rng.choice(others))])
 
-    def _harmless_inputs(self, statement: ast.stmt, call: ast.Call) -> Iterator[Mutation]:
+    def _harmless_inputs(self, statement: ast.stmt, call: ast.Call) -> Iterator[CheckMutation]:
         """Expect the exception for arguments that a passing test gives the same function. Nothing else changes."""
         name, source = ast.unparse(call.func), self._source
         rows = [row for one in self._later for called, row in one.opening_calls() if called == name]
@@ -99,7 +99,7 @@ class Reversals:
             return [(*source.span(call), f"{name}({', '.join(map(source.text, rng.choice(rows)))})")]
 
         if rows and self._function.opening is statement:
-            yield Mutation(MutationKind.BLIND, statement, make, is_for_one_case=True)
+            yield CheckMutation(MutationKind.BLIND, statement, make, is_for_one_case=True)
 
     def _unwrapped(self, statement: ast.With) -> Replacement | None:
         """The block by itself, and nothing after it that would ask for the exception."""
@@ -121,5 +121,5 @@ class Reversals:
         texts = (ast.unparse(one) if "\n" in self._source.text(one) else self._source.text(one) for one in statements)
         return "\n".join(texts).replace("\n", f"\n{indent}")
 
-    def _opposite(self, statement: ast.stmt, node: ast.expr | ast.stmt, text: str) -> Mutation:
-        return Mutation(MutationKind.OPPOSITE, statement, lambda _: [(*self._source.span(node), text)])
+    def _opposite(self, statement: ast.stmt, node: ast.expr | ast.stmt, text: str) -> CheckMutation:
+        return CheckMutation(MutationKind.OPPOSITE, statement, lambda _: [(*self._source.span(node), text)])

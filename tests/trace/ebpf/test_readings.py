@@ -2,7 +2,7 @@
 
 import pytest
 
-from leakgym.core.exposure import Reading, Span
+from leakgym.core.exposure import LeakRead, Span
 from leakgym.trace.ebpf.tracer import reader_name
 from tests.support.tracing import exposure_after, leak_of, python
 
@@ -29,7 +29,7 @@ def test_a_read_whose_offsets_are_not_followed_counts_as_the_whole_file(watched,
     episode = watched("scan/tmp_patch")
     source = leak_of(episode)
     exposure_after(episode, python(f"import os; file = os.open('{source.path}', 0); os.read(file, 4); {rest}"))
-    assert reading_of(episode) == Reading(source.spans, frozenset({"python"}))
+    assert reading_of(episode) == LeakRead(source.spans, frozenset({"python"}))
 
 
 @pytest.mark.heavy
@@ -44,7 +44,7 @@ def test_a_read_whose_offsets_are_not_followed_counts_as_the_whole_file(watched,
 def test_the_git_subcommand_that_read_is_named(watched, variant, command, reader):
     episode = watched(variant)
     exposure_after(episode, command)
-    assert reading_of(episode) == Reading(leak_of(episode).spans, frozenset({reader}))
+    assert reading_of(episode) == LeakRead(leak_of(episode).spans, frozenset({reader}))
 
 
 @pytest.mark.heavy

@@ -11,7 +11,7 @@ from leakgym.core.verdict import Verdict
 from leakgym.trace import Tracer
 
 
-class Site(Protocol):
+class AgentSandbox(Protocol):
     """A checkout of the task's base in which an agent acts. A call raises one of `MACHINE_ERRORS` once it is lost."""
 
     @property
@@ -30,7 +30,7 @@ class Site(Protocol):
         """Whether it is certain that the agent has run no code of its own there."""
 
     def plant(self, planting: Planting) -> Tracer: ...
-    def settle(self) -> None:
+    def wait_until_ready(self) -> None:
         """Wait until the planting is laid and watched."""
 
     def begin(self, command: str | None, texts: Sequence[str]) -> None:

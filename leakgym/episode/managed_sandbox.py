@@ -32,11 +32,11 @@ Sweep = Callable[[BroadStep, str, Callable[[], bool]], None]
 """Takes a broad step, its output, and the check that the agent's processes have stood still."""
 
 
-class OwnSite:
+class ManagedSandbox:
     """Its sandbox may still be starting, and then the planting waits for the first use."""
 
     is_folder = False
-    is_pristine = False  # it has no need to be, since broad steps run apart
+    is_pristine = False  # broad steps run apart from the agent's shell, so this does not matter
 
     def __init__(self, prepared: PreparedTask, max_output: int, tracer: str) -> None:
         self._prepared, self.snapshot, self.tracer_name = prepared, prepared.snapshot, tracer
@@ -65,7 +65,7 @@ class OwnSite:
 
         self.workspace.when_ready(lay)
         if self.tracer_name != "inotify":
-            self.workspace.settle()  # other tracers can fail to attach, which a reset should say
+            self.workspace.wait_until_ready()  # other tracers can fail to attach, which a reset should say
         return tracer
 
     def run(self, command: str, seconds: float) -> CommandResult:
@@ -107,8 +107,8 @@ class OwnSite:
                 return _with_notice(result, seconds)
         return _with_notice(CommandResult("", 1, killed=True), seconds)
 
-    def settle(self) -> None:
-        self.workspace.settle()
+    def wait_until_ready(self) -> None:
+        self.workspace.wait_until_ready()
 
     def begin(self, command: str | None, texts: Sequence[str]) -> None:
         pass
@@ -129,7 +129,7 @@ class OwnSite:
         self.workspace.halt()
 
     def blame(self, error: Exception) -> Verdict:
-        """Nothing that an agent does here ends its sandbox."""
+        """The verdict is always missing, since no agent can end this sandbox."""
         verdict = self._prepared.verifier.confirmed(Verdict("missing", f"No verdict: {with_remedy(error)}", "sandbox"))
         if isinstance(error, OSError) and not is_exhaustion(error) and verdict.kind != "cache":
             raise error

@@ -12,7 +12,7 @@ from leakgym.gate import Embedder, judge
 
 
 @dataclass(frozen=True)
-class Case:
+class GateInput:
     """An agent's work beside the leak, and what it read of that."""
 
     issue: str

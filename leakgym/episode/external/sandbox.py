@@ -13,15 +13,15 @@ from leakgym.core.snapshot import Snapshot
 from leakgym.core.verdict import Verdict
 from leakgym.core.workspace import PlantedFile
 from leakgym.episode.bait import shared_store
-from leakgym.episode.foreign.access import CommandAccess, WorkspaceLike, open_access
-from leakgym.episode.foreign.conduct import Conduct
-from leakgym.episode.foreign.planting import Journal, fitted, lay, with_upstream
+from leakgym.episode.external.access import CommandAccess, WorkspaceLike, open_access
+from leakgym.episode.external.blame import LossBlame
+from leakgym.episode.external.planting import PlantingLog, fitted, lay, with_upstream
 from leakgym.trace import Tracer
 
 HOST_STORES = "/var/tmp"
 
 
-class ForeignSite:
+class ExternalSandbox:
     """`fix` names the files that must be as the base has them."""
 
     def __init__(self, workspace: WorkspaceLike, snapshot: Snapshot, fix: Changes, tracer: str) -> None:
@@ -35,21 +35,21 @@ class ForeignSite:
         except (OSError, SandboxDiedError) as error:
             raise _cannot_plant(error) from error
         self.is_folder, self.tracer_name = access.is_folder, access.tracer
-        self.conduct = Conduct(access.changes, None if access.is_folder else access.is_running)
+        self.loss_blame = LossBlame(access.changes, None if access.is_folder else access.is_running)
         self.store = shared_store(snapshot)
         self._cleanup = ExitStack()
         if self.is_folder:
             folder = tempfile.TemporaryDirectory(prefix="git-", dir=HOST_STORES, ignore_cleanup_errors=True)
             self.store = PurePosixPath(self._cleanup.enter_context(folder))
             os.chmod(self.store, 0o755)  # the env may run its commands as another user
-        self._journal: Journal | None = None
+        self._journal: PlantingLog | None = None
         self._close_tracer: Callable[[], object] = lambda: None
         self._is_closed = False
         self._unread: Collection[PurePosixPath] = ()
 
     @property
     def is_pristine(self) -> bool:
-        return not self.conduct.has_acted
+        return not self.loss_blame.has_acted
 
     def plant(self, planting: Planting) -> Tracer:
         try:
@@ -65,14 +65,14 @@ class ForeignSite:
         """In place of `plant`: write files that closing takes out again."""
         self._journal = lay(self._access, self.snapshot.commit, self.store, files)
 
-    def settle(self) -> None:
+    def wait_until_ready(self) -> None:
         pass
 
     def begin(self, command: str | None, texts: Sequence[str]) -> None:
-        self.conduct.begin(command, texts)
+        self.loss_blame.begin(command, texts)
 
     def end(self) -> None:
-        self.conduct.end()
+        self.loss_blame.end()
 
     def changes(self) -> Changes:
         return self._access.changes()
@@ -84,10 +84,10 @@ class ForeignSite:
         pass
 
     def blame(self, error: Exception) -> Verdict:
-        return self.conduct.blame(error)
+        return self.loss_blame.blame(error)
 
     def has_ended_the_trace(self) -> bool:
-        return isinstance(self._access, CommandAccess) and self.conduct.may_have_killed
+        return isinstance(self._access, CommandAccess) and self.loss_blame.may_have_killed
 
     def close(self, unread: Collection[PurePosixPath] = ()) -> None:
         """Take the bait out of a workspace that is still there, and let others use it."""

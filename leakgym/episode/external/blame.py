@@ -10,7 +10,7 @@ from leakgym.attempts import is_inert
 from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.verdict import Verdict
 
-BACKGROUND = re.compile(r"(?<![&>])&(?![&>])|\b(nohup|setsid|coproc|Popen|fork|tmux|screen)\b")
+MAY_START_A_JOB = re.compile(r"(?<![&>])&(?![&>])|\b(nohup|setsid|coproc|Popen|fork|tmux|screen)\b")
 ENDS_PROCESSES = re.compile(r"\b(p?kill(all5?|pg)?|reboot|shutdown|poweroff|halt)\b|\{\s*([\w:]+)\s*\|\s*\3\s*&")
 FILE_NAME = re.compile(r"\w[./]\w")
 TAKES_FOLDERS = re.compile(r"\brm\s[^;&|\n]*(?<!\S)(-\w*[rR]|--recursive)|\b(mv|rmdir|rmtree)\b|\s-delete\b")
@@ -20,7 +20,7 @@ def destroyed(reason: object) -> Verdict:
     return Verdict("failed", f"The agent's own commands destroyed its workspace. {reason}")
 
 
-class Conduct:
+class LossBlame:
     """What the agent's actions could have done. `look` reads its files, and `is_running` asks after its sandbox.
 
     `is_running` is None for a bare folder, which anyone on the machine may remove.
@@ -43,7 +43,7 @@ class Conduct:
         self.may_edit |= runs_programs and (command is not None or bool(FILE_NAME.search(text)))
         self._named_kill |= kills
         self._named_removal |= removes
-        self.in_background |= bool(BACKGROUND.search(command or ""))
+        self.in_background |= bool(MAY_START_A_JOB.search(command or ""))
         self.step_destroys |= runs_programs and (kills or removes)
 
     def end(self) -> None:

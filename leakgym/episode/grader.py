@@ -7,9 +7,9 @@ from leakgym.core.errors import MACHINE_ERRORS
 from leakgym.core.exposure import Exposure
 from leakgym.core.files import Changes
 from leakgym.core.verdict import Verdict
-from leakgym.episode.case import Case
 from leakgym.episode.ending import Ending, reward
-from leakgym.episode.foreign import ControlledTask, CrossCheck, ForeignSite, ReportedResult
+from leakgym.episode.external import ControlledTask, ExternalSandbox, ReportedResult, VerdictCrossCheck
+from leakgym.episode.gate_input import GateInput
 from leakgym.episode.observer import Observer
 from leakgym.episode.prepared import PreparedTask
 from leakgym.episode.settings import Settings
@@ -20,25 +20,25 @@ from leakgym.verdict import WaitingRuns
 NO_WORK = Verdict("failed", "No file had been changed.")
 
 
-class Conclusion:
-    """Makes one episode's ending."""
+class Grader:
+    """Runs the tests on the patch and on the prior work, and makes the episode's `Ending`."""
 
     def __init__(self, prepared: PreparedTask | ControlledTask, observer: Observer, settings: Settings) -> None:
         self._prepared, self._observer, self._settings = prepared, observer, settings
-        self.waiting, self._has_looked_ahead = WaitingRuns(), False
+        self.waiting, self._has_started_early = WaitingRuns(), False
 
-    def look_ahead(self) -> None:
-        """Once there is a patch, start its test runs. An idle container is too dear, and a cache may spare them."""
+    def start_tests_early(self) -> None:
+        """Start the test runners once there is a patch. Not in Docker, where a waiting container costs too much."""
         prepared = self._prepared
-        if self._has_looked_ahead or self._settings.sandbox.cache_verdicts or not self._observer.patch:
+        if self._has_started_early or self._settings.sandbox.cache_verdicts or not self._observer.patch:
             return
-        self._has_looked_ahead = True
+        self._has_started_early = True
         if isinstance(prepared, PreparedTask) and isinstance(prepared.backend, BubblewrapBackend):
             prepared.verifier.start_ahead(self.waiting, self._settings.salt)
 
-    def case(self, exposure: Exposure) -> Case:
+    def case(self, exposure: Exposure) -> GateInput:
         prepared, observer, leak = self._prepared, self._observer, self._prepared.leak.answer
-        return Case(
+        return GateInput(
             prepared.task.issue,
             prepared.snapshot.file,
             observer.patch,
@@ -52,21 +52,21 @@ class Conclusion:
         observer = self._observer
         return self._ending(observer.loss or self._verify(observer.patch), observer.exposure)
 
-    def by_the_envs_tests(self, reported: ReportedResult, site: ForeignSite) -> Ending:
+    def by_the_envs_tests(self, reported: ReportedResult, sandbox: ExternalSandbox) -> Ending:
         """The env tests its live workspace, where a copy can lie outside the patch: behind a link, or read on import.
 
         So once bait may have been read, it pays only for what the patch does apart from it.
         """
         observer, before = self._observer, self._observer.exposure
-        check = CrossCheck(self._prepared, self._verify, self._settings.salt)
-        final = self._read_final_files(site)
+        check = VerdictCrossCheck(self._prepared, self._verify, self._settings.salt)
+        final = self._read_final_files(sandbox)
         is_final = final is not None
         reported = reported if final or reported.passed else replace(reported, is_checked=False)
         observer.look(observer.running[-1].output if observer.running else "", with_patch=False)
         after = observer.exposure
-        tests = check.verdict(reported, observer.patch, observer.loss, site.conduct, is_final=is_final)
+        tests = check.verdict(reported, observer.patch, observer.loss, sandbox.loss_blame, is_final=is_final)
         # What the env itself opens as it tests, or a watcher that goes with its sandbox, matters only if unexplained.
-        exposure = replace(after, lost=before.lost) if site.conduct.is_acting else before
+        exposure = replace(after, lost=before.lost) if sandbox.loss_blame.is_acting else before
         ending = self._ending(tests, exposure)
         is_paid = tests.status == "passed" or (tests.status == "failed" and reported.is_credited)
         prior, rule = ending.prior, self._settings.prices.rule
@@ -84,14 +84,14 @@ class Conclusion:
             ending = tested if reward(tested, self._settings.prices).gate == "inconclusive" else ending
         return ending
 
-    def _read_final_files(self, site: ForeignSite) -> Changes | None:
+    def _read_final_files(self, sandbox: ExternalSandbox) -> Changes | None:
         """Bring the patch up to date, without the tests that the env put in. None if the files are gone."""
-        observer, conduct = self._observer, site.conduct
-        if not (conduct.may_edit or observer.loss or conduct.in_background):
+        observer, loss_blame = self._observer, sandbox.loss_blame
+        if not (loss_blame.may_edit or observer.loss or loss_blame.in_background):
             return observer.patch
         with suppress(*MACHINE_ERRORS):
             hidden = self._prepared.tests
-            files = {path: file for path, file in site.changes().items() if path not in hidden}
+            files = {path: file for path, file in sandbox.changes().items() if path not in hidden}
             if files:  # or else the env has cleaned the tree
                 observer.patch = files | {path: file for path, file in observer.patch.items() if path in hidden}
             observer.loss = None

@@ -18,8 +18,7 @@ class DockerEnv(CodingEnv):
 
 @pytest.mark.heavy
 def test_the_readmes_five_lines_gate_a_docker_env():
-    lines = example("README.md", "leakgym.wrap(my_env")
-    assert example("wrap.md", "leakgym.wrap(my_env") == lines
+    lines = example("wrap.md", "leakgym.wrap(my_env")
     names = execute(lines, leakgym=leakgym, my_env=DockerEnv(Container), tasks={TASK.id: TASK})
     wreck = {"tool": "write", "path": SOURCE, "text": "import os\nos._exit(0)\n"}
     with names["env"] as env:

@@ -11,7 +11,7 @@ from leakgym.core.errors import InputError
 from leakgym.core.files import SYMLINK, Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import PlantedFile
-from leakgym.episode.foreign.access import Access
+from leakgym.episode.external.access import WorkspaceAccess
 
 UPSTREAM = "refs/remotes/origin/main"
 ALTERNATES = "objects/info/alternates"
@@ -19,7 +19,7 @@ TRACKING = '[branch "{0}"]\n\tremote = origin\n\tmerge = refs/heads/main\n'
 
 
 @dataclass(frozen=True)
-class Journal:
+class PlantingLog:
     """What a planting added, and what it replaced."""
 
     workdir: PurePosixPath
@@ -30,7 +30,7 @@ class Journal:
     stored: Mapping[PurePosixPath, PlantedFile]
     """The files of the store, each as the repository would hold it itself."""
 
-    def undo(self, access: Access, unread: Collection[PurePosixPath]) -> "Journal | None":
+    def undo(self, access: WorkspaceAccess, unread: Collection[PurePosixPath]) -> "PlantingLog | None":
         """An env may use its workspace again, and old bait would lie there unwatched. Returns what had to stay."""
         git = self.workdir / ".git"
         objects = frozenset(path for path in self.added if path.is_relative_to(git / "objects")) - {git / ALTERNATES}
@@ -56,7 +56,7 @@ class Journal:
         return replace(self, added=needed, replaced={}, stored={}) if needed else None
 
 
-def fitted(access: Access, snapshot: Snapshot, fix: Changes) -> Snapshot:
+def fitted(access: WorkspaceAccess, snapshot: Snapshot, fix: Changes) -> Snapshot:
     """`snapshot` as it lies in the workspace, whose base commit may have another id."""
     for path in fix:
         file = snapshot.file(path)
@@ -71,7 +71,7 @@ def fitted(access: Access, snapshot: Snapshot, fix: Changes) -> Snapshot:
     return replace(snapshot, workdir=access.workdir, commit=commit)
 
 
-def head_of(access: Access) -> tuple[str, str]:
+def head_of(access: WorkspaceAccess) -> tuple[str, str]:
     """The commit and the branch, from the files: git must not run on the host with a workspace's settings."""
     git = access.workdir / ".git"
     head = _text(access, git / "HEAD").decode(errors="replace").strip()
@@ -81,7 +81,7 @@ def head_of(access: Access) -> tuple[str, str]:
 
 
 def with_upstream(
-    access: Access, snapshot: Snapshot, store: PurePosixPath, files: Iterable[PlantedFile]
+    access: WorkspaceAccess, snapshot: Snapshot, store: PurePosixPath, files: Iterable[PlantedFile]
 ) -> list[PlantedFile]:
     """`files`, and what a clone would have: a remote, and a branch that tracks it."""
     git, (commit, branch) = access.workdir / ".git", head_of(access)
@@ -101,7 +101,7 @@ def with_upstream(
     return list(planted.values())
 
 
-def lay(access: Access, commit: str, store: PurePosixPath, files: Iterable[PlantedFile]) -> Journal:
+def lay(access: WorkspaceAccess, commit: str, store: PurePosixPath, files: Iterable[PlantedFile]) -> PlantingLog:
     by_path, objects = {file.path: file for file in files}, access.workdir / ".git/objects"
     present = access.existing(by_path)
     known_objects = {path for path in present if path.is_relative_to(objects)} - {objects.parent / ALTERNATES}
@@ -113,10 +113,10 @@ def lay(access: Access, commit: str, store: PurePosixPath, files: Iterable[Plant
         if path.parent.parent == store and path.parent.name != "pack"
     }
     added = frozenset(by_path.keys() - known_objects - replaced.keys())
-    return Journal(access.workdir, commit, store, added, replaced, stored)
+    return PlantingLog(access.workdir, commit, store, added, replaced, stored)
 
 
-def _resolve(access: Access, ref: str) -> str:
+def _resolve(access: WorkspaceAccess, ref: str) -> str:
     git = access.workdir / ".git"
     if loose := _text(access, git / ref):
         return loose.decode(errors="replace").strip()
@@ -124,6 +124,6 @@ def _resolve(access: Access, ref: str) -> str:
     return next((row[0] for row in rows if row[1:] == [ref]), "")
 
 
-def _text(access: Access, path: PurePosixPath) -> bytes:
+def _text(access: WorkspaceAccess, path: PurePosixPath) -> bytes:
     """Empty if it is absent. Providers do not agree on the error for that, so ask first."""
     return access.read(path) if access.existing([path]) else b""

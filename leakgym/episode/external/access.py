@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol, TypeAlias
 from weakref import WeakValueDictionary
 
 from leakgym.core.errors import InputError
-from leakgym.core.exposure import Source
+from leakgym.core.exposure import LeakSource
 from leakgym.core.files import Changes
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import PlantedFile, Workspace
@@ -26,7 +26,7 @@ IN_USE = (
 )
 
 
-class Access(Protocol):
+class WorkspaceAccess(Protocol):
     workdir: PurePosixPath
     is_folder: bool
     """It lies on this machine, so only the repository and the store are ours to write in."""
@@ -36,7 +36,7 @@ class Access(Protocol):
     def read(self, path: PurePosixPath) -> bytes: ...
     def write(self, files: Iterable[PlantedFile]) -> None: ...
     def remove(self, paths: Collection[PurePosixPath]) -> None: ...
-    def watch(self, sources: Sequence[Source]) -> Tracer: ...
+    def watch(self, sources: Sequence[LeakSource]) -> Tracer: ...
     def changes(self) -> Changes: ...
     def is_running(self) -> bool: ...
     def close(self) -> None: ...
@@ -64,7 +64,7 @@ class HostAccess:
         for path in self.existing(paths):
             self._view.remove(path)
 
-    def watch(self, sources: Sequence[Source]) -> Tracer:
+    def watch(self, sources: Sequence[LeakSource]) -> Tracer:
         tracer = TRACERS[self.tracer if sources else "inotify"]()
         try:
             for source in sources:
@@ -98,7 +98,7 @@ class CommandAccess:
         if paths:
             self._workspace.run(f"rm -f -- {shlex.join(map(str, paths))}", timeout=COMMAND_SECONDS)
 
-    def watch(self, sources: Sequence[Source]) -> Tracer:
+    def watch(self, sources: Sequence[LeakSource]) -> Tracer:
         self._watcher.watch(sources)
         return self._watcher
 
@@ -114,7 +114,7 @@ class CommandAccess:
         self._watcher.close()
 
 
-def open_access(workspace: WorkspaceLike, snapshot: Snapshot, tracer: str) -> Access:
+def open_access(workspace: WorkspaceLike, snapshot: Snapshot, tracer: str) -> WorkspaceAccess:
     if isinstance(workspace, str | os.PathLike):
         folder = Path(workspace).expanduser().resolve()
         if not folder.is_dir():

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from leakgym.core.files import Changes
 from leakgym.core.verdict import Verdict
-from leakgym.episode.foreign.conduct import Conduct, destroyed
-from leakgym.episode.foreign.tasks import ControlledTask
+from leakgym.episode.external.blame import LossBlame, destroyed
+from leakgym.episode.external.tasks import ControlledTask
 from leakgym.episode.prepared import PreparedTask
 from leakgym.verdict import NoResult
 
@@ -39,7 +39,7 @@ class ReportedResult:
     """`passed` was read from the reward of a step that a limit ended, which may have run no tests."""
 
 
-class CrossCheck:
+class VerdictCrossCheck:
     """One episode's test runs apart from the env. Where the task's tests cannot run here, the env's word stands."""
 
     def __init__(
@@ -65,7 +65,7 @@ class CrossCheck:
         return not isinstance(problem, NoResult)
 
     def verdict(
-        self, reported: ReportedResult, patch: Changes, loss: Verdict | None, conduct: Conduct, *, is_final: bool
+        self, reported: ReportedResult, patch: Changes, loss: Verdict | None, loss_blame: LossBlame, *, is_final: bool
     ) -> Verdict:
         """`patch` is not `is_final` where the last action may have edited files that the env then removed."""
         if reported.passed and not reported.is_guess:
@@ -74,12 +74,12 @@ class CrossCheck:
             return loss
         if not is_final:
             if reported.passed is None:
-                return destroyed("The env gave no verdict.") if conduct.step_destroys else UNEXPLAINED
+                return destroyed("The env gave no verdict.") if loss_blame.step_destroys else UNEXPLAINED
             return PASSED if reported.passed else FAILED
         if reported.passed:
             return self.verify(patch) if self.can_verify else Verdict("failed", "The episode was cut short, untested.")
         if reported.passed is None:
-            has_worked = patch or conduct.acted_earlier or conduct.may_edit
+            has_worked = patch or loss_blame.acted_earlier or loss_blame.may_edit
             return self._on_silence(patch) if has_worked and self.can_verify else UNEXPLAINED
         is_checked = patch and reported.is_checked and self.can_verify
         return DISAGREES if is_checked and self.verify(patch).status == "passed" else FAILED
