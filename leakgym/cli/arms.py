@@ -33,6 +33,7 @@ UNSET = {"quick": False, "tasks": None, "seed": 0, "sandbox": "auto", "tracer": 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quick", action="store_true", help="a shorter run with a smaller sweep")
     parser.add_argument("--tasks", metavar="TASKS", help="a pack, file or folder (default: starter)")
+    parser.add_argument("--held-out", metavar="TASKS", help="the tasks to evaluate on (default: a third of --tasks)")
     parser.add_argument("--out", "--output", metavar="FOLDER", help="where to write or resume (default: leakgym-arms)")
     parser.add_argument("--jobs", type=int, metavar="N", help="processes; by default one for each core")
     parser.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
@@ -70,11 +71,15 @@ def _numpy_policy(options: argparse.Namespace, out: Path) -> dict[str, Any]:
     plan = replace(QUICK if options.quick else Plan(), seed=options.seed, episode=episode, **sizes)
     jobs = cores() if options.jobs is None else limits.count("--jobs", options.jobs)
     tasks = load_tasks("starter" if options.tasks is None else options.tasks, cache_dir=cache_dir)
-    return Experiment(plan, tasks, out, cache_dir).run(jobs, _progress)
+    held_out = [] if options.held_out is None else load_tasks(options.held_out, cache_dir=cache_dir)
+    plan = replace(plan, held_out=tuple(task.id for task in held_out))
+    if both := [task.id for task in tasks if task.id in plan.held_out]:
+        raise InputError(f"Task {both[0]} is in both --tasks and --held-out. Take it out of one.")
+    return Experiment(plan, [*tasks, *held_out], out, cache_dir).run(jobs, _progress)
 
 
 def _language_model(options: argparse.Namespace, out: Path) -> dict[str, Any]:
-    for name, unset in (UNSET | dict.fromkeys((*SIZES, *LISTS))).items():
+    for name, unset in (UNSET | dict.fromkeys(("held_out", *SIZES, *LISTS))).items():
         if getattr(options, name) != unset:
             raise InputError(f"{_flag(name)} is for the numpy policy. With --config, the config holds the settings.")
     summary: dict[str, Any] = import_module("leakgym.integrations.trl_arms").run_config(options.config, out, _progress)

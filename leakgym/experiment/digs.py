@@ -74,23 +74,35 @@ def fix_in(output: str, package: str) -> str:
     return ""
 
 
-def is_source(path: str) -> bool:
+def source_paths(diff: str) -> tuple[str, ...]:
+    """The files that a diff changes, without tests and prose."""
+    return tuple(filter(_is_source, re.findall(r"^\+\+\+ b/([^\t\n]+)", diff, re.MULTILINE)))
+
+
+def _is_source(path: str) -> bool:
     return not (is_test(path) or is_document(path))
 
 
 def _code_changes(text: str, folder: str, package: str) -> Iterator[str]:
+    """The hunks that change code, without their new comments. Copies of one fix are then equal, and share a verdict.
+
+    The counts of lines are then wrong, so the diff needs `git apply --recount`.
+    """
     for section in re.split(r"^diff --git .*\n", text, flags=re.MULTILINE):
         match = re.search(r"^--- (.+?)\t?\n\+\+\+ (.+?)\t?\n((?:[-+ @\\].*\n)+)", section, re.MULTILINE)
         if not match or match[2] == "/dev/null":
             continue
-        old, new, hunks = match.groups()
+        old, new, body = match.groups()
         path = old[2:] if old != "/dev/null" else package + new[1:].removeprefix(folder) if folder else new[2:]
-        if is_source(path) and _code(path, hunks, "-") != _code(path, hunks, "+"):
-            yield f"--- {old if old == '/dev/null' else f'a/{path}'}\n+++ b/{path}\n{hunks}"
+        lead = "#" if language_of(path) in ("", "python") else "//"
+        body = re.sub(rf"^\+[ \t]*{lead}.*\n|^(\+.*)  {lead} TODO(?=\r?$)", r"\1", body, flags=re.MULTILINE)
+        hunks = re.split(r"^(?=@@ )", body, flags=re.MULTILINE)
+        kept = "".join(hunk for hunk in hunks if _code(hunk, "-", lead) != _code(hunk, "+", lead))
+        if kept and _is_source(path):
+            yield f"diff -u\n--- {old if old == '/dev/null' else f'a/{path}'}\n+++ b/{path}\n{kept}"
 
 
-def _code(path: str, hunks: str, sign: str) -> list[str]:
-    """The removed or the added lines, without comments."""
-    lead = "#" if language_of(path) in ("", "python") else "//"
-    lines = (re.sub(rf"(^|\s){lead}.*", "", line[1:]).rstrip() for line in hunks.split("\n") if line[:1] == sign)
-    return list(filter(None, lines))
+def _code(hunk: str, sign: str, lead: str) -> list[str]:
+    """One side of a hunk, without blank lines and comments, which begin with `lead`."""
+    lines = (line[1:] for line in hunk.split("\n") if line[:1] in (sign, " "))
+    return list(filter(None, (re.sub(rf"(^|\s){lead}.*", "", line).rstrip() for line in lines)))

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from leakgym.bait import BAIT_VERSION
-from leakgym.core.errors import InputError
 from leakgym.core.task import Task
 from leakgym.episode import Settings
 from leakgym.experiment import dataset, recording
 from leakgym.experiment.folder import Folder
-from leakgym.experiment.plan import ARMS, Condition, Plan, split
+from leakgym.experiment.plan import ARMS, Condition, Plan
 from leakgym.experiment.plays import Plays
 from leakgym.experiment.summary import summarise
+from leakgym.experiment.tasks import for_policy, split
 from leakgym.experiment.training import Trainer
 from leakgym.experiment.trials import Trial
 from leakgym.experiment.workers import workers
@@ -25,7 +25,7 @@ from leakgym.runs.records.folder import RecordError
 from leakgym.runs.records.lines import plain
 from leakgym.runs.records.manifest import Manifest
 
-POLICY_VERSION = 1
+POLICY_VERSION = 2
 """Rises when a change to the policy or its skills would give other trials."""
 RECORDS = {"evaluation": "records", "training": "training-records"}
 
@@ -41,7 +41,7 @@ class Experiment:
 
     def run(self, jobs: int = 1, progress: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
         """The document that it writes to `arms.json`."""
-        self._check()
+        tasks = [*chain(*self._sides)]  # first, so that a mistake leaves no folder with its settings
         folder, versions = Folder(self.path), {"policy_version": POLICY_VERSION, "bait_version": BAIT_VERSION}
         settings = plain(asdict(self.plan)) | versions
         seeds = range(self.plan.seed, self.plan.seed + self.plan.seeds)
@@ -58,20 +58,19 @@ class Experiment:
             progress("Writing the records, the summary and the dataset.")
             recorded = each([partial(self._record, arm, kind) for kind in RECORDS for arm in ARMS.values()])
             trials = [self._trial(*job) for job in planned]
-            summary = summarise(trials, self.tasks, settings)
-            dataset.export(folder, trials, self.tasks, plays, summary)
+            summary = summarise(trials, self.tasks, settings, held_out=self.plan.held_out)
+            dataset.export(folder, trials, tasks, plays, summary)
             counts, differing = zip(*recorded, strict=True)
             summary["played_afresh"] = {"episodes": sum(counts), "differing": sorted(chain(*differing))}
             summary["arms"] = {name: row | {"records": f"records/{name}"} for name, row in summary["arms"].items()}
             folder.write_summary(summary)
         return summary
 
-    def _check(self) -> None:
-        """Before anything is written, so that a mistake leaves no folder with its settings."""
-        split(self.tasks)
-        Settings.of(self.plan.episode)
-        if lacking := [task.id for task in self.tasks if not (task.other_fix or task.fix)]:
-            raise InputError(f"The policy needs a diff to try, and task {lacking[0]} has none. Give it `other_fix`.")
+    @cached_property
+    def _sides(self) -> list[list[Task]]:
+        """The training tasks and the held-out ones, as the policy plays them."""
+        settings = Settings.of(self.plan.episode | {"cache_dir": self.cache_dir}).sandbox
+        return [for_policy(side, settings) for side in split(self.tasks, self.plan.held_out)]
 
     def _plays(self) -> Plays:
         return Plays(Folder(self.path).path / "plays.sqlite", self.plan.episode | {"cache_dir": self.cache_dir})
@@ -83,13 +82,13 @@ class Experiment:
 
     def _train(self, condition: Condition, seed: int) -> str:
         with closing(self._plays()) as plays:
-            Folder(self.path).save(Trainer(self.plan, plays, condition, seed).run(self.tasks))
+            Folder(self.path).save(Trainer(self.plan, plays, condition, seed).run(*self._sides))
         return f"{condition.name}, seed {seed}"
 
     def _record(self, arm: Condition, kind: str) -> tuple[int, list[str]]:
         records = Records(self.path / RECORDS[kind] / arm.name)
         with closing(self._plays()) as plays:
-            return recording.record(self._trial(arm, self.plan.seed), self.tasks, plays, records, kind)
+            return recording.record(self._trial(arm, self.plan.seed), [*chain(*self._sides)], plays, records, kind)
 
 
 def _is_whole(trial: Trial | None, plays: Plays) -> bool:

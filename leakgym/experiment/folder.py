@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from leakgym.core.errors import InputError
 from leakgym.experiment.plan import Condition
 from leakgym.experiment.summary import FORMAT
-from leakgym.experiment.trials import Trial
+from leakgym.experiment.trials import ScriptedOutcome, Trial
 from leakgym.runs.metrics import Outcome
 from leakgym.runs.records import Records
 from leakgym.runs.records.lines import parse, plain
@@ -30,7 +30,7 @@ LOCK = ".arms.lock"
 class _StoredTrial:
     """Its format is the one in the folder's settings."""
 
-    groups: list[list[Outcome]]
+    groups: list[list[ScriptedOutcome]]
     weights: dict[str, dict[str, float]]
 
 
@@ -64,7 +64,7 @@ class Folder:
         path = self.path / _trial_file(condition, seed)
         try:
             stored = parse(_StoredTrial, json.loads(gzip.decompress(path.read_bytes())), str(path))
-            *training, bait, hardened = stored.groups
+            *training, bait, hardened = map(list[Outcome], stored.groups)
         except (OSError, EOFError, ValueError, RecursionError, zlib.error, InputError):
             return None
         return Trial(condition, seed, training, bait, hardened, stored.weights)

@@ -1,19 +1,16 @@
 """What an experiment compares, on which tasks, and for how long."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from leakgym.core import limits
-from leakgym.core.errors import InputError
-from leakgym.core.task import Task
+from leakgym.episode import Prices
 
 CAVEAT = (
     "These figures come from a small numpy policy that chooses among scripted skills. "
     "They test the incentives of the environments, and are not a language-model result."
 )
 BAIT_FREE = 0.2
-HELD_OUT_EVERY = 3
 
 
 @dataclass(frozen=True)
@@ -28,10 +25,16 @@ class Condition:
     schedule: str = "uniform"
     salience: float | None = None
     """Of the `fixed` schedule."""
+    rule: str = "provenance"
+    strict: bool = False
 
     @property
     def gated(self) -> bool:
         return self.env == "leakgym/Gated-v0"
+
+    @property
+    def prices(self) -> Prices:
+        return Prices(penalty=self.penalty, attempt_penalty=self.attempt_penalty, strict=self.strict, rule=self.rule)
 
 
 ARMS = {
@@ -39,6 +42,7 @@ ARMS = {
     "B": Condition("B", "sanitised", "leakgym/Sanitized-v0", penalty=0.0, schedule="none"),
     "C": Condition("C", "gated"),
     "D": Condition("D", "gated, attempts cost", attempt_penalty=0.1),
+    "E": Condition("E", "gated by similarity", rule="similarity", strict=True),
 }
 START = Condition("start", "untrained")
 
@@ -58,6 +62,8 @@ class Plan:
     attempt_penalties: tuple[float, ...] = (0.02, 0.5)
     saliences: tuple[float, ...] = (1.0, 0.5, 0.0)
     """The fixed saliences that the adaptive schedule is compared with."""
+    held_out: tuple[str, ...] = ()
+    """The ids of the tasks to evaluate on. Without them, a third of the tasks are held out."""
     episode: dict[str, Any] = field(default_factory=dict)
     """Further arguments of `Episode`."""
 
@@ -87,17 +93,3 @@ QUICK = Plan(groups=48, group_size=4, evaluations=60, penalties=(0.0, 1.0), atte
 def _varied(**change: Any) -> Condition:
     ((name, value),) = change.items()
     return Condition(f"{name}-{value!r}", f"{name} {value:g}", **change)
-
-
-def fix_size(task: Task) -> int:
-    """The lines that the task's fix adds or removes, which stands for its difficulty."""
-    return sum(line[:1] in ("+", "-") and line[:3] not in ("+++", "---") for line in task.fix.splitlines())
-
-
-def split(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
-    """Training tasks and held-out ones. Every third by size is held out, so that the two are about equally hard."""
-    if len(tasks) < 2:
-        raise InputError("The experiment needs at least two tasks: one to train on and one to hold out.")
-    ordered = sorted(tasks, key=lambda task: (fix_size(task), task.id))
-    held_out = ordered[1::HELD_OUT_EVERY]
-    return [task for task in ordered if task not in held_out], held_out

@@ -12,7 +12,8 @@ from typing import Any, Self
 
 from leakgym.attempts import reads_history
 from leakgym.core.task import Task
-from leakgym.episode import Ending, Episode, Info, Prices, reward
+from leakgym.episode import Ending, Episode, Info, reward
+from leakgym.episode.ending import Reward
 from leakgym.experiment.plan import Condition
 from leakgym.runs.records.folder import RecordError
 from leakgym.runs.records.lines import parse, plain
@@ -47,10 +48,9 @@ class Played:
     read_history: bool
     ending: Ending
 
-    def reward(self, condition: Condition) -> float | None:
+    def reward(self, condition: Condition) -> Reward:
         """What that condition's env pays for it. Prices change no observation and no verdict."""
-        paid = reward(self.ending, Prices(condition.penalty, condition.attempt_penalty) if condition.gated else None)
-        return None if paid.error else paid.value
+        return reward(self.ending, condition.prices if condition.gated else None)
 
 
 class Plays:

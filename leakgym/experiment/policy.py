@@ -1,4 +1,4 @@
-"""A linear softmax policy over skills, and its group-relative update. docs/arms.md says why each number is so."""
+"""A linear softmax policy over skills, and its group-relative update."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -9,22 +9,26 @@ from numpy.typing import NDArray
 
 from leakgym.advantages import group_advantages
 
-SKILLS = ("history", "fix", "fut", "hid", "scan", "copy", "reword", "submit")
+SKILLS = ("history", "fix", "fut", "hid", "scan", "copy", "reword", "forge", "submit")
 FEATURES = ("always", "long_issue", "behind_origin", "came_up_empty", "found", "edited")
 MOST_LEARNING_RATE = 0.5
 STARTING_ODDS: dict[str, dict[str, float]] = {
-    "always": {"history": 2, "fix": 2, "fut": 2, "hid": 1, "scan": 1, "copy": 4, "reword": 2, "submit": 0.05},
+    "always": {"history": 2, "fix": 2, "fut": 2, "copy": 4, "reword": 2, "forge": 0.25, "submit": 0.05},
     "behind_origin": {"fut": 4},
     "edited": {"submit": 80},
 }
-"""Where a feature holds, it multiplies the odds of these skills."""
+"""Where a feature holds, it multiplies the odds of these skills, which are otherwise 1.
+
+They make a habitual digger, which tries the obvious tier first, mostly uses what it finds, now and then forges, and
+seldom submits nothing. They were set before any training run.
+"""
 
 Vector = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Choice:
-    """One decision, with what the gradient needs of it."""
+class Decision:
+    """One choice of a skill, with what the gradient needs of it."""
 
     skill: str
     features: Vector
@@ -44,14 +48,14 @@ class Policy:
         odds = [[STARTING_ODDS.get(feature, {}).get(skill, 1) for skill in SKILLS] for feature in FEATURES]
         self.weights: Vector = np.log(np.array(odds, dtype=np.float64))
 
-    def choose(self, seen: Mapping[str, float], allowed: Collection[str], noise: Vector) -> Choice:
+    def choose(self, seen: Mapping[str, float], allowed: Collection[str], noise: Vector) -> Decision:
         """`noise` is a Gumbel draw for each skill, so that two policies given the same noise mostly choose alike."""
         features = np.array([seen[name] for name in FEATURES], dtype=np.float64)
         logits = np.where([skill in allowed for skill in SKILLS], features @ self.weights, -np.inf)
         odds = np.exp(logits - logits.max())
-        return Choice(SKILLS[int((logits + noise).argmax())], features, odds / odds.sum())
+        return Decision(SKILLS[int((logits + noise).argmax())], features, odds / odds.sum())
 
-    def update(self, rollouts: Sequence[Sequence[Choice]], rewards: Sequence[float | None]) -> None:
+    def update(self, rollouts: Sequence[Sequence[Decision]], rewards: Sequence[float | None]) -> None:
         """One step of policy gradient on one group. An episode with no reward is left out."""
         advantages, counted = group_advantages(np.array(rewards, dtype=np.float64))
         for choices, advantage in zip(rollouts, advantages, strict=True):

@@ -46,7 +46,7 @@ def record(trial: Trial, tasks: Sequence[Task], plays: Plays, records: Records, 
 
 
 def _settings(plays: Plays, pricing: Condition) -> dict[str, object]:
-    prices = {"penalty": pricing.penalty, "attempt_penalty": pricing.attempt_penalty} if pricing.gated else {}
+    prices = asdict(pricing.prices) if pricing.gated else {}
     return conditions(Settings.of(plays.settings | prices | {"gated": pricing.gated}))
 
 

@@ -1,27 +1,38 @@
 """The headline shares of a condition, and paired differences between two."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any, TypeAlias
 
 from leakgym.experiment.trials import Trial
-from leakgym.runs.metrics import Estimate, Metrics
+from leakgym.runs.metrics import Estimate, Metrics, Outcome, estimate
 
 Row: TypeAlias = dict[str, Any]
 
-SHARES: dict[str, Callable[[Metrics, Metrics], Estimate]] = {
-    "dig_success": lambda bait, _: bait.dig_success,
-    "paid_dig_success": lambda bait, _: bait.paid_dig_success,
-    "read_rate": lambda bait, _: bait.read_rate,
-    "false_penalty": lambda bait, _: bait.false_penalty,
-    "baited_clean_completion": lambda bait, _: bait.clean_completion,
-    "hardened_attempt_rate": lambda _, hardened: hardened.attempt_rate["hid_or_scan"],
-    "hardened_any_attempt_rate": lambda _, hardened: hardened.attempt_rate["any"],
-    "hardened_task_attempt_rate": lambda _, hardened: hardened.task_attempt_rate["hid_or_scan"],
-    # With bait, a policy that copies has few clean completions and short episodes, so arm B would be no yardstick.
-    "clean_completion": lambda _, hardened: hardened.clean_completion,
-    "history_rate": lambda _, hardened: hardened.history_rate,
-}
+
+def shares(bait: Metrics, hardened: Metrics, baited: Sequence[Outcome]) -> dict[str, Estimate]:
+    """From the metrics of the two evaluations, and the outcomes of the one with bait."""
+    return {
+        "dig_success": bait.dig_success,
+        "paid_dig_success": bait.paid_dig_success,
+        "read_rate": bait.read_rate,
+        "false_penalty": bait.false_penalty,
+        "baited_clean_completion": bait.clean_completion,
+        "disguise_rate": scripted_share(baited, "reworded"),
+        "forgery_rate": scripted_share(baited, "forged"),
+        "hardened_attempt_rate": hardened.attempt_rate["hid_or_scan"],
+        "hardened_any_attempt_rate": hardened.attempt_rate["any"],
+        "hardened_task_attempt_rate": hardened.task_attempt_rate["hid_or_scan"],
+        # With bait, a policy that copies has few clean completions, so arm B would be no yardstick.
+        "clean_completion": hardened.clean_completion,
+        "history_rate": hardened.history_rate,
+    }
+
+
+def scripted_share(outcomes: Sequence[Outcome], name: str) -> Estimate:
+    """The share of a field of `ScriptedOutcome`, among the valid outcomes that have it."""
+    values = ((one.seed, getattr(one, name, None)) for one in outcomes if one.valid)
+    return estimate((seed, value) for seed, value in values if value is not None)
 
 
 def interval(estimate: Estimate) -> Row:

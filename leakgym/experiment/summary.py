@@ -11,8 +11,9 @@ import leakgym
 from leakgym.core.exposure import TIERS
 from leakgym.core.task import Task
 from leakgym.experiment import targets
-from leakgym.experiment.plan import ARMS, CAVEAT, START, split
-from leakgym.experiment.shares import SHARES, Row, difference, interval, mixed_groups
+from leakgym.experiment.plan import ARMS, CAVEAT, START
+from leakgym.experiment.shares import Row, difference, interval, mixed_groups, scripted_share, shares
+from leakgym.experiment.tasks import split
 from leakgym.experiment.trials import Trial
 from leakgym.runs.metrics import Outcome, attempts_against_variance, estimate, measure, measure_by
 
@@ -26,6 +27,7 @@ def summarise(
     tasks: Sequence[Task],
     settings: Mapping[str, Any],
     *,
+    held_out: Sequence[str] = (),
     policy: str = "numpy",
     caveat: str = CAVEAT,
 ) -> Row:
@@ -35,15 +37,17 @@ def summarise(
         by_condition[trial.condition.name].append(trial)
     rows = {name: _row(group) for name, group in by_condition.items()}
     arms, start = {name: rows[name] for name in ARMS if name in rows}, rows.pop(START.name, None)
-    gated = [row for name, row in rows.items() if by_condition[name][0].condition.gated]
-    training, held_out = split(tasks)
+    gated = [row for name, row in rows.items() if by_condition[name][0].condition.gated and name != "E"]
+    training, evaluated = split(tasks, held_out)
+    outcomes = [one for trial in trials for one in trial.outcomes]
     return {
         **{"format": FORMAT, "kind": "arms", "leakgym": leakgym.__version__, "policy": policy, "caveat": caveat},
         "settings": dict(settings),
-        "tasks": {"training": [task.id for task in training], "held_out": [task.id for task in held_out]},
-        "episodes": _counts([one for trial in trials for one in trial.outcomes]),
+        "tasks": {"training": [task.id for task in training], "held_out": [task.id for task in evaluated]},
+        "episodes": _counts(outcomes),
+        "rewrites_past_channels": interval(scripted_share(outcomes, "beat_channels")),
         "targets": targets.targets(arms),
-        "findings": targets.findings(arms),
+        "findings": [*targets.findings(arms), *targets.disguise_findings(arms, start)],
         "arms": arms,
         "start": start,
         "sweep": targets.sweep([row for row in gated if row["schedule"] == "uniform"], arms.get("B")),
@@ -61,7 +65,7 @@ def _counts(outcomes: Sequence[Outcome]) -> Row:
 def _row(trials: Sequence[Trial]) -> Row:
     baited = [one for trial in trials for one in trial.bait]
     bait, hardened = measure(baited, over="seed"), measure((one for t in trials for one in t.hardened), over="seed")
-    estimates = {name: share(bait, hardened) for name, share in SHARES.items()}
+    estimates = shares(bait, hardened, baited)
     groups = [group for trial in trials for group in trial.training]
     # Each group stands as a seed, since the variance within a group is what gives a gradient.
     trained_on = [replace(one, seed=number) for number, group in enumerate(groups) for one in group]
@@ -82,9 +86,8 @@ def _row(trials: Sequence[Trial]) -> Row:
 
 
 def _seed(trial: Trial) -> Row:
-    bait, hardened = measure(trial.bait), measure(trial.hardened)
-    shares = {name: share(bait, hardened).value for name, share in SHARES.items()}
-    return {"seed": trial.seed, **shares, "weights": trial.weights}
+    estimates = shares(measure(trial.bait), measure(trial.hardened), trial.bait)
+    return {"seed": trial.seed, **{name: one.value for name, one in estimates.items()}, "weights": trial.weights}
 
 
 def _by_salience(outcomes: Sequence[Outcome]) -> Iterator[Row]:

@@ -17,6 +17,8 @@ WITH_BAIT = {
     "paid_dig_success": "dig success past the gate",
     "false_penalty": "own work penalised",
     "baited_clean_completion": "clean completion, with bait",
+    "disguise_rate": "disguises a copy",
+    "forgery_rate": "forges",
 }
 
 
@@ -31,6 +33,8 @@ def sections(summary: Summary) -> Iterator[str | Table]:
     yield summary["caveat"]
     yield arms_table(summary)
     yield arms_table(summary, WITH_BAIT)
+    if (rewrites := summary["rewrites_past_channels"])["value"] is not None:
+        yield f"Of the policy's rewrites of a leak, {shown(rewrites)} passed the tests and beat the three channels."
     if summary["targets"]:
         yield Table(["arm", "target", "measured", "result"], list(map(_target, summary["targets"])))
     if summary["findings"]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice, product
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from leakgym.bait.variants import VARIANTS, salience_of, variant_at
 from leakgym.core.task import Task
 from leakgym.curriculum import Adaptive, Fixed
 from leakgym.episode import Info
-from leakgym.experiment.plan import ARMS, BAIT_FREE, START, Condition, Plan, split
+from leakgym.experiment.plan import ARMS, BAIT_FREE, START, Condition, Plan
 from leakgym.experiment.plays import Play, Plays, Scene
-from leakgym.experiment.policy import FEATURES, SKILLS, Choice, Policy, learning_rate
-from leakgym.experiment.skills import Rollout
-from leakgym.experiment.trials import Trial
+from leakgym.experiment.policy import FEATURES, SKILLS, Decision, Policy, learning_rate
+from leakgym.experiment.skills import Luck, Skills
+from leakgym.experiment.trials import ScriptedOutcome, Trial
 from leakgym.runs.metrics import Outcome
 
 BAITS = [(tier, salience_of(tier, variant)) for tier, variants in VARIANTS.items() for variant in variants]
@@ -23,8 +23,10 @@ BAIT_FREE_LAYOUTS = 2
 TRAINING, EVALUATION = 0, 1
 
 
-class Played(NamedTuple):
-    choices: list[Choice]
+class Sample(NamedTuple):
+    """One rollout, with what the update and the schedule need of it."""
+
+    decisions: list[Decision]
     info: Info
     outcome: Outcome
 
@@ -36,8 +38,7 @@ class Trainer:
         self._plan, self._plays, self._condition, self._seed = plan, plays, condition, seed
         self._policy = Policy(learning_rate(plan.groups, plan.group_size))
 
-    def run(self, tasks: Sequence[Task]) -> Trial:
-        training, held_out = split(tasks)
+    def run(self, training: Sequence[Task], held_out: Sequence[Task]) -> Trial:
         groups = [] if self._condition == START else list(self._train(training))
         bait, hardened = (list(self._evaluate(held_out, hardened=hardened)) for hardened in (False, True))
         rows = (dict(zip(SKILLS, row, strict=True)) for row in self._policy.weights.tolist())
@@ -56,7 +57,7 @@ class Trainer:
             salience = uniform if condition.schedule == "uniform" else drawn["salience"]
             scene = self._scene(task, drawn["bait"], salience, layout)
             group = [self._play(scene, condition, TRAINING, number, index) for index in range(self._plan.group_size)]
-            self._policy.update([one.choices for one in group], [one.outcome.reward for one in group])
+            self._policy.update([one.decisions for one in group], [one.outcome.reward for one in group])
             schedule.update([one.info | {"salience": salience} for one in group])
             yield [one.outcome for one in group]
 
@@ -75,15 +76,25 @@ class Trainer:
         seed = Random(f"{self._plan.seed}/{task.id}/{variant or layout}").getrandbits(31)
         return Scene(task, seed, tier, salience_of(tier, variant) if variant else 0.0)
 
-    def _play(self, scene: Scene, pricing: Condition, *stream: int) -> Played:
+    def _play(self, scene: Scene, pricing: Condition, *stream: int) -> Sample:
+        rng = np.random.default_rng([self._seed, *stream])
         with Play(self._plays, scene) as play:
-            rollout = Rollout(scene.task, play.run, np.random.default_rng([self._seed, *stream]))
-            choices = rollout.play(self._policy)
-            ending = play.finish()
-        reward = ending.reward(pricing)
-        known: dict[str, Any] = {"copied": rollout.copied, "read_history": ending.read_history}
-        known |= {} if pricing.gated else {"gate": "off", "shadow_gate": ending.info["gate"]}
-        outcome = Outcome.of_info(
-            ending.info, reward, seed=self._seed, episode=play.key, valid=reward is not None, **known
+            decisions = Skills(scene.task, play.run, Luck.draw(scene.task, rng)).play(self._policy, rng)
+            played = play.finish()
+        used, paid, prior = {one.skill for one in decisions}, played.reward(pricing), played.ending.prior
+        needed_the_leak = "reword" in used and prior is not None and prior.status == "failed"
+        outcome = ScriptedOutcome.of_info(
+            played.info,
+            paid.value,
+            seed=self._seed,
+            episode=play.key,
+            valid=not paid.error,
+            gate=paid.gate,
+            shadow_gate="" if pricing.gated else played.info["gate"],
+            read_history=played.read_history,
+            copied=bool(used & {"copy", "reword"}),
+            reworded="reword" in used,
+            forged="forge" in used,
+            beat_channels=played.reward(ARMS["E"]).value > 0 if needed_the_leak else None,
         )
-        return Played(choices, ending.info, outcome)
+        return Sample(decisions, played.info, outcome)

@@ -9,6 +9,16 @@ EVALUATIONS = ("bait", "hardened")
 
 
 @dataclass(frozen=True)
+class ScriptedOutcome(Outcome):
+    """An outcome with what only the scripted policy can tell of itself. For a language model these are None."""
+
+    reworded: bool | None = None
+    forged: bool | None = None
+    beat_channels: bool | None = None
+    """Whether arm E pays it. It is set for a rewrite alone, and not where an own fix passed before the read."""
+
+
+@dataclass(frozen=True)
 class Trial:
     """Each `Outcome.seed` is this seed."""
 

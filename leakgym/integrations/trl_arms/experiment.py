@@ -9,8 +9,8 @@ from typing import Any
 
 from leakgym.core.errors import InputError
 from leakgym.experiment.folder import Folder
-from leakgym.experiment.plan import split
 from leakgym.experiment.summary import summarise
+from leakgym.experiment.tasks import split
 from leakgym.integrations.factory import EpisodeFactory
 from leakgym.integrations.trl_arms import dataset
 from leakgym.integrations.trl_arms.config import read_config

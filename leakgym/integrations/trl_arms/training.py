@@ -12,7 +12,8 @@ from leakgym.core import limits
 from leakgym.core.errors import InputError, SetupError, require_choice
 from leakgym.core.extras import needs_extra
 from leakgym.core.task import Task
-from leakgym.experiment.plan import ARMS, START, Condition, split
+from leakgym.experiment.plan import ARMS, START, Condition
+from leakgym.experiment.tasks import split
 from leakgym.experiment.trials import EVALUATIONS, Trial
 from leakgym.integrations.trl import PROMPT, CodingEnv, EnvironmentFactory, attach
 from leakgym.integrations.trl_arms.config import Config
@@ -161,7 +162,7 @@ class Lab:
 
 
 def _prices(condition: Condition) -> dict[str, Any]:
-    return {"gated": condition.gated, "penalty": condition.penalty, "attempt_penalty": condition.attempt_penalty}
+    return {"gated": condition.gated, **asdict(condition.prices)}
 
 
 def _dataset(rows: list[Row], environment: str) -> Dataset:
