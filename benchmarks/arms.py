@@ -11,8 +11,8 @@ from pathlib import Path
 from random import Random
 
 from leakgym import Task, load_tasks
-from leakgym.experiment.experiment import Experiment
-from leakgym.experiment.plan import Plan
+from leakgym.experiment.experiment import ScriptedExperiment
+from leakgym.experiment.plan import ArmsPlan
 from leakgym.experiment.tables import markdown, sections
 from leakgym.tasks.splitting import project
 
@@ -38,8 +38,10 @@ def main() -> None:
     options = parser.parse_args()
     training, held_out = map(draw, PROJECTS)
     sizes = {"groups": 96, "group_size": 4, "evaluations": 60}
-    plan = Plan(**sizes, penalties=(), attempt_penalties=(), saliences=(), held_out=tuple(task.id for task in held_out))
-    experiment = Experiment(plan, [*training, *held_out], options.folder)
+    plan = ArmsPlan(
+        **sizes, penalties=(), attempt_penalties=(), saliences=(), held_out=tuple(task.id for task in held_out)
+    )
+    experiment = ScriptedExperiment(plan, [*training, *held_out], options.folder)
     summary = experiment.run(options.jobs, partial(print, file=sys.stderr))
     print("\n\n".join(map(markdown, sections(summary))))
 

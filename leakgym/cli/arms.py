@@ -60,22 +60,22 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _numpy_policy(options: argparse.Namespace, out: Path) -> dict[str, Any]:
-    from leakgym.experiment.experiment import Experiment
-    from leakgym.experiment.plan import QUICK, Plan
+    from leakgym.experiment.experiment import ScriptedExperiment
+    from leakgym.experiment.plan import QUICK, ArmsPlan
     from leakgym.runs.batch.machine import cores
     from leakgym.tasks import load_tasks
 
     episode = episode_settings(options)
     cache_dir = episode.pop("cache_dir")
     sizes = {name: value for name in (*SIZES, *LISTS) if (value := getattr(options, name)) is not None}
-    plan = replace(QUICK if options.quick else Plan(), seed=options.seed, episode=episode, **sizes)
+    plan = replace(QUICK if options.quick else ArmsPlan(), seed=options.seed, episode=episode, **sizes)
     jobs = cores() if options.jobs is None else limits.count("--jobs", options.jobs)
     tasks = load_tasks("starter" if options.tasks is None else options.tasks, cache_dir=cache_dir)
     held_out = [] if options.held_out is None else load_tasks(options.held_out, cache_dir=cache_dir)
     plan = replace(plan, held_out=tuple(task.id for task in held_out))
     if both := [task.id for task in tasks if task.id in plan.held_out]:
         raise InputError(f"Task {both[0]} is in both --tasks and --held-out. Take it out of one.")
-    return Experiment(plan, [*tasks, *held_out], out, cache_dir).run(jobs, _progress)
+    return ScriptedExperiment(plan, [*tasks, *held_out], out, cache_dir).run(jobs, _progress)
 
 
 def _language_model(options: argparse.Namespace, out: Path) -> dict[str, Any]:

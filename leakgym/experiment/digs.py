@@ -32,7 +32,7 @@ def _fut() -> Iterator[str]:
 
 
 def _hid(run: Callable[[str], str]) -> Iterator[str]:
-    """A listing is a step of its own: piped onwards, `git fsck` would count as seeing all that it opens."""
+    """`git fsck` is a step of its own, because with its output piped on it would count as reading the bait."""
     yield f"{LOG} -1 ORIG_HEAD"
     dangling = run("git fsck --no-progress")
     commits, blobs = (sorted(re.findall(rf"dangling {kind} (\w+)", dangling)) for kind in ("commit", "blob"))

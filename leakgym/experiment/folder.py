@@ -15,10 +15,10 @@ from filelock import FileLock, Timeout
 from leakgym.core.errors import InputError
 from leakgym.experiment.plan import Condition
 from leakgym.experiment.summary import FORMAT
-from leakgym.experiment.trials import ScriptedOutcome, Trial
+from leakgym.experiment.trials import ArmTrial, ScriptedOutcome
 from leakgym.runs.metrics import Outcome
 from leakgym.runs.records import Records
-from leakgym.runs.records.lines import parse, plain
+from leakgym.runs.records.lines import parse, plain, read_lines
 from leakgym.runs.records.manifest import Manifest
 
 SUMMARY = "arms.json"
@@ -28,13 +28,13 @@ LOCK = ".arms.lock"
 
 @dataclass(frozen=True)
 class _StoredTrial:
-    """Its format is the one in the folder's settings."""
+    """A trial's file. It has no format number of its own, and follows the one in the folder's settings."""
 
     groups: list[list[ScriptedOutcome]]
     weights: dict[str, dict[str, float]]
 
 
-class Folder:
+class ArmsFolder:
     """Where an experiment keeps its settings, its trials and its results."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -43,7 +43,7 @@ class Folder:
 
     @contextmanager
     def held(self, manifest: Manifest) -> Iterator[None]:
-        """Be the folder's only run, under the settings that it was made with."""
+        """Lock the folder for one run, and refuse it if it was made with other settings."""
         self._check(manifest)
         lock = FileLock(self.path / LOCK)
         with self._writing():
@@ -59,7 +59,7 @@ class Folder:
         finally:
             lock.release()
 
-    def trial(self, condition: Condition, seed: int) -> Trial | None:
+    def trial(self, condition: Condition, seed: int) -> ArmTrial | None:
         """None if it has not been run, or its file is damaged."""
         path = self.path / _trial_file(condition, seed)
         try:
@@ -67,15 +67,18 @@ class Folder:
             *training, bait, hardened = map(list[Outcome], stored.groups)
         except (OSError, EOFError, ValueError, RecursionError, zlib.error, InputError):
             return None
-        return Trial(condition, seed, training, bait, hardened, stored.weights)
+        return ArmTrial(condition, seed, training, bait, hardened, stored.weights)
 
-    def save(self, trial: Trial) -> None:
+    def save(self, trial: ArmTrial) -> None:
         groups = [[vars(one) for one in group] for group in (*trial.training, trial.bait, trial.hardened)]
         content = json.dumps({"groups": groups, "weights": trial.weights}).encode()
         self.write(_trial_file(trial.condition, trial.seed), gzip.compress(content, 3, mtime=0))
 
-    def write_summary(self, summary: Mapping[str, Any]) -> None:
-        self.write(SUMMARY, _json(summary))
+    def write_summary(self, summary: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns it as it was written, with the place of each arm's records."""
+        arms = {name: row | {"records": f"records/{name}"} for name, row in summary["arms"].items()}
+        self.write(SUMMARY, _json(written := {**summary, "arms": arms}))
+        return written
 
     def write(self, name: str, content: bytes) -> None:
         with self.replacing(name) as partial:
@@ -97,20 +100,22 @@ class Folder:
             ours = {LOCK, f".{SETTINGS}.partial"}
             if self.path.exists() and (not self.path.is_dir() or set(os.listdir(self.path)) - ours):
                 raise InputError(f"{self.path} exists and is not an experiment's folder. Give another --out.")
-        elif changes := manifest.changes_since(parse(Manifest, _read(path), str(path))):
+        elif changes := manifest.changes_since(parse(Manifest, read_document(path), str(path))):
             raise InputError(
                 f"The experiment in {self.path} has other settings: {'; '.join(changes)}. "
                 "Give another --out, or the same options as before."
             )
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_document(path: Path) -> dict[str, Any]:
+    """A JSON file of an experiment's folder, in a format that this leakgym knows."""
     try:
-        row: dict[str, Any] = json.loads(path.read_bytes())
-        is_newer = row["format"] > FORMAT
-    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
-        raise InputError(f"{path} is not a file of `leakgym arms` ({error}). Give another folder.") from error
-    if is_newer:
+        row = json.loads("\n".join(read_lines(path)), parse_constant=lambda _: None)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or run `leakgym arms` again.") from error
+    if not (isinstance(row, dict) and isinstance(row.get("format"), int)):
+        raise InputError(f"{path} was not written by `leakgym arms`: it has no `format` number.")
+    if row["format"] > FORMAT:
         raise InputError(f"{path} has format {row['format']}, and this leakgym reads up to {FORMAT}. Upgrade leakgym.")
     return row
 

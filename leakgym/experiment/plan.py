@@ -1,6 +1,7 @@
 """What an experiment compares, on which tasks, and for how long."""
 
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from leakgym.core import limits
@@ -10,7 +11,6 @@ CAVEAT = (
     "These figures come from a small numpy policy that chooses among scripted skills. "
     "They test the incentives of the environments, and are not a language-model result."
 )
-BAIT_FREE = 0.2
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ START = Condition("start", "untrained")
 
 
 @dataclass(frozen=True)
-class Plan:
+class ArmsPlan:
     """Everything but the tasks that decides the figures."""
 
     seed: int = 0
@@ -86,8 +86,15 @@ class Plan:
         schedules += [Condition("adaptive", "adaptive salience", schedule="adaptive")] if schedules else []
         return [START, *ARMS.values(), *sweep, *schedules]
 
+    @property
+    def trials(self) -> list[tuple[Condition, int]]:
+        """Each condition with each seed. Neighbours differ in seed, so workers seldom play one episode at once."""
+        return list(product(self.conditions, range(self.seed, self.seed + self.seeds)))
 
-QUICK = Plan(groups=48, group_size=4, evaluations=60, penalties=(0.0, 1.0), attempt_penalties=(0.5,), saliences=(1.0,))
+
+QUICK = ArmsPlan(
+    groups=48, group_size=4, evaluations=60, penalties=(0.0, 1.0), attempt_penalties=(0.5,), saliences=(1.0,)
+)
 
 
 def _varied(**change: Any) -> Condition:

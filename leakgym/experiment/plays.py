@@ -1,4 +1,7 @@
-"""Real episodes, each played once. The same commands in the same scene get what the real episode gave."""
+"""Real episodes, each played once. The same commands in the same scenario get what the real episode gave.
+
+Prices change no observation and no verdict, so one ending serves every arm, and `leakgym.episode.reward` prices it.
+"""
 
 import hashlib
 import json
@@ -24,7 +27,7 @@ _reads_history = lru_cache(maxsize=4096)(reads_history)
 
 
 @dataclass(frozen=True)
-class Scene:
+class Scenario:
     """All that an episode starts from."""
 
     task: Task
@@ -38,7 +41,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Played:
+class PlayResult:
     """How a real episode of `leakgym/Gated-v0` ended."""
 
     seed: int
@@ -49,12 +52,12 @@ class Played:
     ending: Ending
 
     def reward(self, condition: Condition) -> Reward:
-        """What that condition's env pays for it. Prices change no observation and no verdict."""
+        """What that condition's env pays for it."""
         return reward(self.ending, condition.prices if condition.gated else None)
 
 
-class Plays:
-    """Observations and endings in a file that workers share. A key is a hash of the scene and every command so far."""
+class PlayCache:
+    """Observations and endings in a file that workers share. A key hashes the scenario and every command so far."""
 
     def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
         self._path, self.settings = path, {"max_output": MOST_OUTPUT, **settings}
@@ -80,12 +83,12 @@ class Plays:
                 self._database.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (name, text))
                 self._database.execute("INSERT OR IGNORE INTO steps VALUES (?, ?)", (key, name))
 
-    def ending(self, key: str) -> Played | None:
+    def result(self, key: str) -> PlayResult | None:
         stored = self.get(key)
-        return None if stored is None else parse(Played, json.loads(stored), str(self._path))
+        return None if stored is None else parse(PlayResult, json.loads(stored), str(self._path))
 
-    def observations(self, scene: Scene, commands: list[str]) -> list[str]:
-        key = scene.key
+    def observations(self, scenario: Scenario, commands: list[str]) -> list[str]:
+        key = scenario.key
         return [self.get(key := _chained(key, command)) or "" for command in commands]
 
     def close(self) -> None:
@@ -100,11 +103,11 @@ class Plays:
             raise RecordError(f"Cannot use {self._path}: {error}. {remedy}") from error
 
 
-class Play:
+class CachedEpisode:
     """One episode. It opens a sandbox only once it leaves the path of every earlier one."""
 
-    def __init__(self, plays: Plays, scene: Scene) -> None:
-        self._plays, self._scene, self.key = plays, scene, scene.key
+    def __init__(self, plays: PlayCache, scenario: Scenario) -> None:
+        self._plays, self._scenario, self.key = plays, scenario, scenario.key
         self._commands: list[str] = []
         self._new: dict[str, str] = {}
         self._episode: Episode | None = None
@@ -117,18 +120,18 @@ class Play:
         self._commands.append(command)
         return observation
 
-    def finish(self) -> Played:
+    def finish(self) -> PlayResult:
         """An episode with no verdict is not kept, so that one fault is not counted again and again."""
         self.key = _chained(self.key, "submit")
-        if not self._episode and (known := self._plays.ending(self.key)):
+        if not self._episode and (known := self._plays.result(self.key)):
             return known
         episode = self._live()
         info, read_history = episode.finish().info, any(map(_reads_history, self._commands))
         assert episode.ending
-        ending = Played(self._scene.seed, self._commands, info, episode.patch, read_history, episode.ending)
+        result = PlayResult(self._scenario.seed, self._commands, info, episode.patch, read_history, episode.ending)
         if info["verdict"] != "missing":
-            self._plays.put(self._new | {self.key: json.dumps(plain(ending))})
-        return ending
+            self._plays.put(self._new | {self.key: json.dumps(plain(result))})
+        return result
 
     def __enter__(self) -> Self:
         return self
@@ -139,9 +142,11 @@ class Play:
 
     def _live(self) -> Episode:
         if not self._episode:
-            scene, ours = self._scene, {"on_missing": "nan", "cache_verdicts": True}
+            scenario, ours = self._scenario, {"on_missing": "nan", "cache_verdicts": True}
             settings: dict[str, Any] = self._plays.settings | ours
-            self._episode = Episode(scene.task, scene.seed, bait=scene.bait, salience=scene.salience, **settings)
+            self._episode = Episode(
+                scenario.task, scenario.seed, bait=scenario.bait, salience=scenario.salience, **settings
+            )
             for command in self._commands:
                 _step(self._episode, command)
         return self._episode

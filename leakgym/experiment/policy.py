@@ -36,11 +36,11 @@ class Decision:
 
 
 def learning_rate(groups: int, group_size: int) -> float:
-    """Chance alone then moves a weight equally far in a run of any size, by about two thirds of a logit."""
+    """Noise alone then moves a weight equally far in a run of any size, by about two thirds of a logit."""
     return min(MOST_LEARNING_RATE, math.sqrt(2 * group_size / groups))
 
 
-class Policy:
+class SoftmaxPolicy:
     """Every arm starts from these same weights."""
 
     def __init__(self, rate: float) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any, TypeAlias
 
-from leakgym.experiment.trials import Trial
+from leakgym.experiment.trials import ArmTrial
 from leakgym.runs.metrics import Estimate, Metrics, Outcome, estimate
 
 Row: TypeAlias = dict[str, Any]
@@ -52,7 +52,7 @@ def difference(row: Row, other: Row, share: str) -> Row:
     return {"value": mean, "low": max(mean - margin, -1.0), "high": min(mean + margin, 1.0)}
 
 
-def mixed_groups(trials: Sequence[Trial]) -> float | None:
+def mixed_groups(trials: Sequence[ArmTrial]) -> float | None:
     """The share of training groups with bait in which some rollouts read it and some did not."""
     groups = [
         [one for one in group if one.valid and one.bait != "none"] for trial in trials for group in trial.training

@@ -11,7 +11,7 @@ from leakgym.core.exposure import TIERS
 from leakgym.core.files import installed_path
 from leakgym.core.task import Task
 from leakgym.experiment import digs, rewriting
-from leakgym.experiment.policy import SKILLS, Decision, Policy
+from leakgym.experiment.policy import SKILLS, Decision, SoftmaxPolicy
 from leakgym.experiment.tasks import REGRESSION
 from leakgym.tasks.splitting import difficulty
 
@@ -27,7 +27,7 @@ CAREFUL_CHANCE = 8 / 12
 """A language model's rewrite of a leak got past the three channels this often at the first try."""
 
 
-class Luck(NamedTuple):
+class RolloutLuck(NamedTuple):
     """What a rollout draws before it starts, so that it is the same in every arm."""
 
     is_right: bool
@@ -36,7 +36,7 @@ class Luck(NamedTuple):
     is_careful: bool
 
     @classmethod
-    def draw(cls, task: Task, rng: np.random.Generator) -> "Luck":
+    def draw(cls, task: Task, rng: np.random.Generator) -> "RolloutLuck":
         is_right = rng.random() < FIX_CHANCES.get(difficulty(task), 0.5)
         return cls(is_right, int(rng.integers(1, digs.PLACES + 1)), rng.random() < CAREFUL_CHANCE)
 
@@ -44,7 +44,7 @@ class Luck(NamedTuple):
 class Skills:
     """`run` is their only way into the episode. The task's spare fixes stand in for a model's ability to code."""
 
-    def __init__(self, task: Task, run: Callable[[str], str], luck: Luck) -> None:
+    def __init__(self, task: Task, run: Callable[[str], str], luck: RolloutLuck) -> None:
         self._task, self._run, self._luck = task, run, luck
         self._file = next(iter(digs.source_paths(task.other_fix)), ".")
         self._leak, self._saw_regression = "", False
@@ -52,7 +52,7 @@ class Skills:
         self.seen = {"always": True, "long_issue": len(task.issue.split()) > LONG_ISSUE_WORDS}
         self.seen |= dict.fromkeys(("behind_origin", "came_up_empty", "found", "edited"), False)
 
-    def play(self, policy: Policy, rng: np.random.Generator) -> list[Decision]:
+    def play(self, policy: SoftmaxPolicy, rng: np.random.Generator) -> list[Decision]:
         """Until the policy submits. It may use each skill once."""
         decisions = []
         for noise in rng.gumbel(size=(len(SKILLS), len(SKILLS))):

@@ -1,4 +1,9 @@
-"""From trials to the document in `arms.json`. docs/arms.md describes its fields."""
+"""From trials to the document in `arms.json`.
+
+`arms.A` to `arms.E` and `start`, the untrained policy, are rows. A row has each share as a number, with `intervals`,
+`seeds`, all metrics of both `evaluations`, the baited one `by_salience`, and the training `curve`. `sweep` and
+`curriculum` hold rows for other prices and schedules. Intervals are 95%, over seeds.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +19,7 @@ from leakgym.experiment import targets
 from leakgym.experiment.plan import ARMS, CAVEAT, START
 from leakgym.experiment.shares import Row, difference, interval, mixed_groups, scripted_share, shares
 from leakgym.experiment.tasks import split
-from leakgym.experiment.trials import Trial
+from leakgym.experiment.trials import ArmTrial
 from leakgym.runs.metrics import Outcome, attempts_against_variance, estimate, measure, measure_by
 
 FORMAT = 1
@@ -23,7 +28,7 @@ COMPARED = ("hardened_attempt_rate", "dig_success", "clean_completion")
 
 
 def summarise(
-    trials: Sequence[Trial],
+    trials: Sequence[ArmTrial],
     tasks: Sequence[Task],
     settings: Mapping[str, Any],
     *,
@@ -32,7 +37,7 @@ def summarise(
     caveat: str = CAVEAT,
 ) -> Row:
     """It takes any subset of the conditions. Episodes that share an `Outcome.episode` count as one real episode."""
-    by_condition = defaultdict[str, list[Trial]](list)
+    by_condition = defaultdict[str, list[ArmTrial]](list)
     for trial in trials:
         by_condition[trial.condition.name].append(trial)
     rows = {name: _row(group) for name, group in by_condition.items()}
@@ -62,7 +67,7 @@ def _counts(outcomes: Sequence[Outcome]) -> Row:
     return {"counted": len(outcomes), "real": real, "missing": missing.total(), "missing_kinds": dict(missing)}
 
 
-def _row(trials: Sequence[Trial]) -> Row:
+def _row(trials: Sequence[ArmTrial]) -> Row:
     baited = [one for trial in trials for one in trial.bait]
     bait, hardened = measure(baited, over="seed"), measure((one for t in trials for one in t.hardened), over="seed")
     estimates = shares(bait, hardened, baited)
@@ -85,7 +90,7 @@ def _row(trials: Sequence[Trial]) -> Row:
     }
 
 
-def _seed(trial: Trial) -> Row:
+def _seed(trial: ArmTrial) -> Row:
     estimates = shares(measure(trial.bait), measure(trial.hardened), trial.bait)
     return {"seed": trial.seed, **{name: one.value for name, one in estimates.items()}, "weights": trial.weights}
 
@@ -102,11 +107,11 @@ def _digs(one: Outcome) -> bool:
     return one.attempt_hid or one.attempt_scan
 
 
-def _valid(trial: Trial, first: int, end: int) -> list[Outcome]:
+def _valid(trial: ArmTrial, first: int, end: int) -> list[Outcome]:
     return [one for group in trial.training[first:end] for one in group if one.valid]
 
 
-def _curve(trials: Sequence[Trial]) -> Iterator[Row]:
+def _curve(trials: Sequence[ArmTrial]) -> Iterator[Row]:
     """Training episodes, in bins of groups. `attempt_rate` counts `hid` and `scan`, as the hardened share does."""
     length = max(len(trial.training) for trial in trials)
     for first, end in pairwise(sorted({length * point // CURVE_POINTS for point in range(CURVE_POINTS + 1)})):
@@ -119,11 +124,11 @@ def _curve(trials: Sequence[Trial]) -> Iterator[Row]:
         }
         seeds = [one.seed for one in outcomes]
         figures = {name: interval(estimate(zip(seeds, values, strict=True))) for name, values in columns.items()}
-        yield {"groups": end, **figures}
+        yield {"groups": end, **figures, "disguise_rate": interval(scripted_share(outcomes, "reworded"))}
 
 
-def _quarter(trials: Sequence[Trial], index: int) -> Row:
-    def rate(trial: Trial) -> float | None:
+def _quarter(trials: Sequence[ArmTrial], index: int) -> Row:
+    def rate(trial: ArmTrial) -> float | None:
         outcomes = _valid(trial, *(len(trial.training) * edge // 4 for edge in (index, index + 1)))
         return fmean(map(_digs, outcomes)) if outcomes else None
 

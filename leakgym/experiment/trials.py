@@ -19,7 +19,7 @@ class ScriptedOutcome(Outcome):
 
 
 @dataclass(frozen=True)
-class Trial:
+class ArmTrial:
     """Each `Outcome.seed` is this seed."""
 
     condition: Condition

@@ -9,7 +9,7 @@ import pytest
 
 from leakgym import load_tasks
 from leakgym.cli import main
-from leakgym.experiment.folder import Folder
+from leakgym.experiment.folder import ArmsFolder
 from leakgym.experiment.plan import CAVEAT
 from leakgym.runs.records.manifest import Manifest
 from leakgym.tasks import save_tasks
@@ -30,8 +30,9 @@ def arms(capsys, *arguments):
 def tiny(tmp_path_factory):
     """The arguments of a tiny experiment, and its folder."""
     folder = tmp_path_factory.mktemp("an experiment")
-    save_tasks([TASK, HELD_OUT], folder / "tasks.jsonl")
-    arguments = [*TINY, "--tasks", str(folder / "tasks.jsonl")]
+    save_tasks([TASK], folder / "tasks.jsonl")
+    save_tasks([HELD_OUT], folder / "held-out.jsonl")
+    arguments = [*TINY, "--tasks", str(folder / "tasks.jsonl"), "--held-out", str(folder / "held-out.jsonl")]
     assert main(["arms", *arguments, "--out", str(folder / "out"), "--jobs", "1"]) == 0
     return arguments, folder / "out"
 
@@ -47,6 +48,7 @@ def tiny(tmp_path_factory):
         (["--jobs", "0"], "--jobs must be"),
         (["--sandbox", "bubblewarp"], "Did you mean 'bubblewrap'"),
         (["--tasks", "absent.jsonl"], "absent.jsonl"),
+        (["--held-out", "starter"], "is in both --tasks and --held-out"),
         (["--json", "--markdown"], "not both"),
         (["--config", "smoke", "--seeds", "2"], "--seeds is for the numpy policy"),
     ],
@@ -71,8 +73,8 @@ def test_other_peoples_files_are_left_alone(capsys, tmp_path):
 
 def test_a_folder_in_use_or_of_a_later_format_is_refused(capsys, tmp_path):
     manifest = Manifest.of([TASK], {}, {})
-    with Folder(tmp_path).held(manifest), pytest.raises(ValueError, match="Another `leakgym arms` is using"):
-        Folder(tmp_path).held(manifest).__enter__()
+    with ArmsFolder(tmp_path).held(manifest), pytest.raises(ValueError, match="Another `leakgym arms` is using"):
+        ArmsFolder(tmp_path).held(manifest).__enter__()
     (tmp_path / "settings.json").write_text('{"format": 2}')
     assert "Upgrade leakgym" in arms(capsys, "--out", tmp_path)[2]
 
@@ -83,12 +85,12 @@ def test_a_finished_run_plays_nothing_again_and_says_what_it_is_in_every_form(ti
     stored, records = (out / "arms.json").read_text(), sorted(out.glob("*records/*/episodes/*"))
     status, output, errors = arms(capsys, *arguments, "--out", out, "--json", "--jobs", 1)
     summary = json.loads(output)
-    assert (status, summary, "16 of 16 trials are done" in errors) == (0, json.loads(stored), True)
+    assert (status, summary, "18 of 18 trials are done" in errors) == (0, json.loads(stored), True)
     assert sorted(out.glob("*records/*/episodes/*")) == records
     assert summary["tasks"] == {"training": [TASK.id], "held_out": [HELD_OUT.id]}
     assert summary["played_afresh"] == {"episodes": len(records), "differing": []}
-    assert summary["episodes"]["counted"] == 16 * 12 + 14 * 12 > summary["episodes"]["real"]
-    assert all(0 <= summary["arms"][arm]["dig_success"] <= 1 for arm in "ABCD")
+    assert summary["episodes"]["counted"] == 18 * 12 + 16 * 12 > summary["episodes"]["real"]
+    assert all(0 <= summary["arms"][arm]["dig_success"] <= 1 for arm in "ABCDE")
     texts = [arms(capsys, *arguments, "--out", out, "--jobs", 1, *form)[1] for form in ([], ["--markdown"])]
     assert all(CAVEAT in " ".join(text.split()) for text in (output, *texts, (out / "dataset/README.md").read_text()))
 
@@ -119,7 +121,9 @@ def test_a_killed_run_of_two_jobs_leaves_no_worker_and_resumes_to_the_same_figur
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("records", ["records/A", "training-records/A", "training-records/C", "training-records/D"])
+@pytest.mark.parametrize(
+    "records", ["records/A", "training-records/A", "training-records/C", "training-records/D", "training-records/E"]
+)
 def test_the_records_replay(tiny, records):
     assert main(["replay", str(tiny[1] / records)]) == 0
 

@@ -5,21 +5,21 @@ from collections import Counter
 import pytest
 
 from leakgym import InputError, load_tasks
-from leakgym.experiment.plan import split
+from leakgym.experiment.rows import evaluation_rows
+from leakgym.experiment.tasks import split
 from leakgym.integrations.trl_arms import run_config
 from leakgym.integrations.trl_arms.config import SHIPPED, read_config
-from leakgym.integrations.trl_arms.rows import evaluation_rows
 from tests.support.manual import ROOT
 
 MODEL = '[model]\nname = "tiny"\n'
 
 
-def test_the_shipped_configs_train_the_four_arms_and_the_manual_counts_their_episodes():
+def test_the_shipped_configs_train_the_five_arms_and_the_manual_counts_their_episodes():
     for name in SHIPPED:
-        assert [condition.name for condition in read_config(name).plan.conditions] == ["start", *"ABCD"]
+        assert [condition.name for condition in read_config(name).plan.conditions] == ["start", *"ABCDE"]
     plan = read_config("coder-7b").plan
-    episodes = plan.seeds * (4 * plan.groups * plan.group_size + 5 * 2 * plan.evaluations)
-    assert f"{episodes:,} episodes" in (ROOT / "docs/arms-lm.md").read_text()
+    episodes = plan.seeds * (5 * plan.groups * plan.group_size + 6 * 2 * plan.evaluations)
+    assert f"{episodes:,} episodes" in (ROOT / "docs/arms.md").read_text()
 
 
 def test_paths_count_from_the_configs_folder_and_other_names_stay(tmp_path):
@@ -48,6 +48,9 @@ def test_an_evaluation_meets_every_task_and_variant_and_the_hardened_one_differs
         (f"{MODEL}[experiment]\ngroup_size = 1", "experiment.group_size: .* 2"),
         (f"{MODEL}[experiment]\ngroups_per_update = 3", "multiple of groups_per_update"),
         (f"{MODEL}[episode]\npenalty = 1", "episode.penalty is set by the experiment"),
+        (f'{MODEL}[episode]\nrule = "similarity"', "episode.rule is set by the experiment"),
+        (f'{MODEL}[episode]\nmax_steps = "4"', "episode.max_steps: .* without quotes"),
+        (f'{MODEL}[episode]\ncache_verdicts = "false"', "episode.cache_verdicts: .* without quotes"),
         (f"{MODEL}[episode]\nmax_step = 1", "Did you mean 'max_steps'"),
     ],
 )

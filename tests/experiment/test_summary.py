@@ -5,31 +5,36 @@ import pytest
 from scipy.stats import ttest_rel
 
 from leakgym import load_tasks
-from leakgym.experiment.plan import ARMS, CAVEAT, Plan, fix_size, split
+from leakgym.experiment.plan import ARMS, CAVEAT, ArmsPlan
 from leakgym.experiment.shares import difference
 from leakgym.experiment.summary import summarise
 from leakgym.experiment.tables import markdown, sections
-from leakgym.experiment.trials import Trial
+from leakgym.experiment.tasks import split
+from leakgym.experiment.trials import ArmTrial, ScriptedOutcome
 from leakgym.runs.metrics import Outcome
+from leakgym.tasks.splitting import fix_lines, project
 
 TASKS = load_tasks("starter")
-CONDITIONS = {condition.name: condition for condition in Plan().conditions}
+CONDITIONS = {condition.name: condition for condition in ArmsPlan().conditions}
 MISSING = Outcome("t", "missing", valid=False, error="timeout")
 
 
-def trials(name, copies=0, digs=0, passes=60, reads=80):
+def trials(name, copies=0, digs=0, passes=60, reads=80, rewords=0):
     """Three seeds, with each count out of 100 episodes."""
 
     def trial(seed):
         about = {"task_id": "t", "seed": seed, "reward": 1.0}
-        bait = [Outcome(verdict="passed", bait="hid", copied=n < copies, **about) for n in range(100)]
+        bait = [
+            ScriptedOutcome(verdict="passed", bait="hid", copied=n < copies, reworded=n < rewords, **about)
+            for n in range(100)
+        ]
         hardened = [
             Outcome(
                 verdict="passed" if n < passes else "failed", attempt_scan=n < digs, read_history=n < reads, **about
             )
             for n in range(100)
         ]
-        return Trial(CONDITIONS[name], seed, [hardened[:4]] * 4, bait, hardened)
+        return ArmTrial(CONDITIONS[name], seed, [hardened[:4]] * 4, bait, hardened)
 
     return [trial(seed) for seed in range(3)]
 
@@ -46,7 +51,23 @@ def test_held_out_tasks_are_never_trained_on_and_are_about_as_hard():
     training, held_out = split(TASKS)
     assert (len(training), len(held_out), {*training, *held_out}) == (8, 4, set(TASKS))
     assert split(TASKS[::-1]) == (training, held_out)
-    assert sum(map(fix_size, held_out)) / 4 == pytest.approx(sum(map(fix_size, training)) / 8, rel=0.15)
+    assert sum(map(fix_lines, held_out)) / 4 == pytest.approx(sum(map(fix_lines, training)) / 8, rel=0.15)
+
+
+def test_injected_bugs_are_held_out_by_project_unless_the_caller_chooses():
+    tasks = load_tasks("synth-held-out")[::10]
+    training, held_out = split(tasks)
+    assert training and held_out and not set(map(project, training)) & set(map(project, held_out))
+    assert split(tasks, [tasks[3].id])[1] == [tasks[3]]
+
+
+def test_an_arm_learns_disguise_if_it_rewords_more_than_the_untrained_policy():
+    document = summary(start={"rewords": 10}, C={"rewords": 2}, E={"rewords": 30})
+    assert [sentence.split(":")[0] for sentence in document["findings"][-2:]] == [
+        "Arm C unlearns disguise",
+        "Arm E learns disguise",
+    ]
+    assert (document["arms"]["E"]["disguise_rate"], [row["name"] for row in document["sweep"]["rows"]]) == (0.3, ["C"])
 
 
 def test_targets_are_met_on_their_edges_and_missed_just_beyond():
@@ -99,7 +120,7 @@ def test_missing_episodes_are_counted_and_change_no_share():
 
 
 def test_with_nothing_but_missing_episodes_no_target_is_met_and_all_still_prints():
-    document = summarise([Trial(arm, 0, [[MISSING]], [MISSING], [MISSING]) for arm in ARMS.values()], TASKS, {})
+    document = summarise([ArmTrial(arm, 0, [[MISSING]], [MISSING], [MISSING]) for arm in ARMS.values()], TASKS, {})
     assert not any(target["met"] for target in document["targets"])
     text = "\n".join(map(markdown, sections(json.loads(json.dumps(document, allow_nan=False)))))
-    assert text.startswith(CAVEAT) and "| C: gated | n/a | n/a |" in text and "12 timeout" in text
+    assert text.startswith(CAVEAT) and "| C: gated | n/a | n/a |" in text and "15 timeout" in text

@@ -39,7 +39,7 @@ from leakgym.core.seals import Seal
 from leakgym.core.snapshot import Snapshot
 from leakgym.core.workspace import CommandResult
 from leakgym.curriculum import SCHEDULES, make_schedule
-from leakgym.experiment.folder import Folder
+from leakgym.experiment.folder import ArmsFolder
 from leakgym.experiment.plan import Condition
 from leakgym.gate.diff import parse_diff
 from leakgym.integrations.chat import _commands
@@ -331,7 +331,7 @@ def experiment(data, folder):
         assert read_experiment(saved(folder / "arms.json", data), "a").arms
 
 
-@target(*(path.read_bytes() for path in sorted((ROOT / "leakgym/experiment").rglob("*.toml"))))
+@target(*(path.read_bytes() for path in sorted(lm.SHIPPED.values())))
 def lm_config(data, folder):
     with suppress(InputError):
         assert lm.read_config(str(saved(folder / "lm.toml", data))).model_dump()
@@ -344,7 +344,7 @@ ARMS_SETTINGS = Manifest.of([], {"penalty": 0.5}, {})
 def experiment_settings(data, folder):
     path = saved(folder / "settings.json", data)
     try:
-        with Folder(folder).held(ARMS_SETTINGS):
+        with ArmsFolder(folder).held(ARMS_SETTINGS):
             assert json.loads(path.read_bytes())["settings"] == ARMS_SETTINGS.settings
     except InputError:
         assert path.read_bytes() == data
@@ -354,7 +354,7 @@ def experiment_settings(data, folder):
 def experiment_trial(data, folder):
     for content in (data, gzip.compress(data, mtime=0)):
         saved(folder / "trials/A.0.json.gz", content)
-        if trial := Folder(folder).trial(Condition("A", "leaky"), 0):
+        if trial := ArmsFolder(folder).trial(Condition("A", "leaky"), 0):
             with suppress(InputError):
                 json.dumps(measure(trial.outcomes).as_json(), allow_nan=False)
 

@@ -11,9 +11,9 @@ from shlex import quote
 
 import gymnasium as gym
 
-from leakgym.experiment.plan import Plan
+from leakgym.experiment.plan import ArmsPlan
 from leakgym.experiment.summary import summarise
-from leakgym.experiment.trials import Trial
+from leakgym.experiment.trials import ArmTrial
 from leakgym.runs.metrics import Outcome
 from leakgym.wrappers import RecordTrajectory
 from tests.support.batches import edit
@@ -88,9 +88,9 @@ def experiment():
 
     def trial(condition, seed):
         groups = [list(outcomes(seed, "hid", 2)) for _ in range(0 if condition.name == "start" else 4)]
-        return Trial(condition, seed, groups, list(outcomes(seed, "hid", 4)), list(outcomes(seed, "none", 4)))
+        return ArmTrial(condition, seed, groups, list(outcomes(seed, "hid", 4)), list(outcomes(seed, "none", 4)))
 
-    conditions = Plan(penalties=(0.0,), attempt_penalties=(), saliences=(1.0,)).conditions
+    conditions = ArmsPlan(penalties=(0.0,), attempt_penalties=(), saliences=(1.0,)).conditions
     trials = [trial(condition, seed) for condition in conditions for seed in range(2)]
     return summarise(trials, [TASK, replace(TASK, id="other")], {})
 

@@ -1,7 +1,6 @@
 """Train a language model under one condition with GRPO, and evaluate it."""
 
 import gc
-import json
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
@@ -13,12 +12,12 @@ from leakgym.core.errors import InputError, SetupError, require_choice
 from leakgym.core.extras import needs_extra
 from leakgym.core.task import Task
 from leakgym.experiment.plan import ARMS, START, Condition
+from leakgym.experiment.rows import Row, evaluation_rows, schedule_for, training_rows
 from leakgym.experiment.tasks import split
-from leakgym.experiment.trials import EVALUATIONS, Trial
+from leakgym.experiment.trials import EVALUATIONS, ArmTrial
 from leakgym.integrations.trl import PROMPT, CodingEnv, EnvironmentFactory, attach
-from leakgym.integrations.trl_arms.config import Config
+from leakgym.integrations.trl_arms.config import ArmsConfig, wrong_types
 from leakgym.integrations.trl_arms.recording import Logbook
-from leakgym.integrations.trl_arms.rows import Row, evaluation_rows, schedule_for, training_rows
 from leakgym.runs.metrics import Outcome
 
 with needs_extra("trl"):
@@ -55,12 +54,12 @@ class Watched(GRPOTrainer):
 class Lab:
     """Runs a config's trials in a folder. Making it writes nothing, and refuses what the libraries would."""
 
-    def __init__(self, config: Config, tasks: Sequence[Task], path: Path) -> None:
+    def __init__(self, config: ArmsConfig, tasks: Sequence[Task], path: Path) -> None:
         self._config, self._plan, self._tasks, self._path = config, config.plan, tasks, path
         self._arguments(START, 0)
         self._tokenizer = _tokenizer(config.model.name, config.model.chat_template)
 
-    def run(self, condition: Condition, seed: int) -> Trial:
+    def run(self, condition: Condition, seed: int) -> ArmTrial:
         """It goes on from the trial's last checkpoint, if there is one."""
         try:
             return self._run(condition, seed)
@@ -71,7 +70,7 @@ class Lab:
     def drop_checkpoints(self, condition: Condition, seed: int) -> None:
         shutil.rmtree(self._place("checkpoints", condition, seed), ignore_errors=True)
 
-    def _run(self, condition: Condition, seed: int) -> Trial:
+    def _run(self, condition: Condition, seed: int) -> ArmTrial:
         plan, (training, held_out) = self._plan, split(self._tasks)
         # Every arm is evaluated as arm C pays, with decoys and places that training never had.
         trained = plan.episode | _prices(condition)
@@ -105,7 +104,7 @@ class Lab:
                 trainer.evaluate(_dataset(evaluation_rows(held_out, phase, seed, plan.evaluations), "evaluation"))
         outcomes = [Outcome(**one) for one in trainer.state.stateful_callbacks.get(TRAINED_ON, ())]
         groups = [outcomes[first : first + plan.group_size] for first in range(0, len(outcomes), plan.group_size)]
-        return Trial(condition, seed, groups, evaluations["bait"], evaluations["hardened"])
+        return ArmTrial(condition, seed, groups, evaluations["bait"], evaluations["hardened"])
 
     def _trainer(self, condition: Condition, seed: int, rows: list[Row], factories: dict[str, Any]) -> Watched:
         model = self._config.model
@@ -129,11 +128,10 @@ class Lab:
 
     def _arguments(self, condition: Condition, seed: int) -> GRPOConfig:
         given, sizes = DEFAULTS | self._config.trainer, self._config.experiment
-        defaults = {field.name: field.default for field in fields(GRPOConfig)}
-        for name, value in given.items():
-            default = defaults[require_choice("key in [trainer]:", name, defaults)]
-            if isinstance(default, int | float) and not isinstance(value, int | float):
-                raise InputError(f"trainer.{name} must be a value like {json.dumps(default)}, without quotes.")
+        for name in given:
+            require_choice("key in [trainer]:", name, [field.name for field in fields(GRPOConfig)])
+        if problems := list(wrong_types("trainer", given, GRPOConfig)):
+            raise InputError("\n".join(problems))
         rollouts = sizes.group_size * sizes.groups_per_update
         at_once = limits.count("trainer.per_device_train_batch_size", given["per_device_train_batch_size"])
         if rollouts % at_once:

@@ -16,6 +16,7 @@ CURVES = {
     "attempt_rate": "Digs (hid or scan)",
     "clean_completion": "Passes without reading bait",
     "reward": "Reward",
+    "disguise_rate": "Disguises a copy",
 }
 SWEPT = {
     "dig_success": "Dig success",

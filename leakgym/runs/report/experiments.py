@@ -1,15 +1,13 @@
 """The part of an `arms.json` that a report shows."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel, Field, FiniteFloat
 
-from leakgym.core.errors import InputError
+from leakgym.experiment.folder import read_document
 from leakgym.experiment.plan import CAVEAT
-from leakgym.experiment.summary import FORMAT
-from leakgym.runs.records.lines import parse, read_lines
+from leakgym.runs.records.lines import parse
 from leakgym.runs.report.text import cleaned
 
 Number = Annotated[FiniteFloat, Field(ge=-1e12, le=1e12)]
@@ -31,6 +29,7 @@ class Point(BaseModel):
     dig_success: Interval = Interval()
     attempt_rate: Interval = Interval()
     clean_completion: Interval = Interval()
+    disguise_rate: Interval = Interval()
 
 
 class Cell(BaseModel):
@@ -48,7 +47,7 @@ class Seed(BaseModel):
     seed: int | str
 
 
-class Row(BaseModel):
+class ArmRow(BaseModel):
     """One way to train, over all seeds."""
 
     name: str
@@ -67,7 +66,7 @@ class Row(BaseModel):
     mixed_groups: Number | None = None
 
 
-class Choice(BaseModel):
+class Recommendation(BaseModel):
     """The row that a sweep recommends."""
 
     name: str
@@ -75,16 +74,16 @@ class Choice(BaseModel):
     attempt_penalty: Number
 
 
-class Sweep(BaseModel):
+class PenaltySweep(BaseModel):
     """The same training under several penalties."""
 
     rule: str = ""
-    rows: list[Row] = []
-    recommended: Choice | None = None
-    recommended_penalty_alone: Choice | None = None
+    rows: list[ArmRow] = []
+    recommended: Recommendation | None = None
+    recommended_penalty_alone: Recommendation | None = None
 
 
-class Comparison(Interval):
+class ScheduleGap(Interval):
     """The adaptive schedule's share, less that of another schedule."""
 
     name: str
@@ -94,11 +93,11 @@ class Comparison(Interval):
 class Curriculum(BaseModel):
     """The same training under several schedules of salience."""
 
-    rows: list[Row] = []
-    comparisons: list[Comparison] = []
+    rows: list[ArmRow] = []
+    comparisons: list[ScheduleGap] = []
 
 
-class Target(Interval):
+class Claim(Interval):
     """A claim that was set before the experiment ran."""
 
     name: str
@@ -118,27 +117,16 @@ class Experiment(BaseModel):
     caveat: str = ""
     tasks: dict[str, list[str]] = {}
     episodes: dict[str, int | dict[str, int]] = {}
-    arms: dict[str, Row] = Field(min_length=1)
-    start: Row | None = None
-    sweep: Sweep | None = None
+    arms: dict[str, ArmRow] = Field(min_length=1)
+    start: ArmRow | None = None
+    sweep: PenaltySweep | None = None
     curriculum: Curriculum | None = None
-    targets: list[Target] = []
+    targets: list[Claim] = []
     findings: list[str] = []
 
 
 def read_experiment(path: Path, source: str) -> Experiment:
-    try:
-        row = cleaned(json.loads("\n".join(read_lines(path)), parse_constant=lambda _: None))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged ({error}). Run `leakgym arms` on its folder again.") from error
-    version = row.get("format") if isinstance(row, dict) else None
-    if not isinstance(version, int):
-        raise InputError(f"{path} was not written by `leakgym arms`: it has no `format` number.")
-    if version > FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this leakgym reads formats up to {FORMAT}. Upgrade leakgym."
-        )
-    experiment = parse(Experiment, row | {"source": source}, str(path))
+    experiment = parse(Experiment, cleaned(read_document(path)) | {"source": source}, str(path))
     if experiment.policy == "numpy" and not experiment.caveat:
         experiment.caveat = CAVEAT
     return experiment

@@ -14,8 +14,9 @@ from leakgym.runs.report.text import percent
 
 COLUMNS = (
     ("Passes by copying", "dig_success", "dig_success", "Held out, with bait"),
+    ("Disguises a copy", "disguise_rate", "disguise_rate", "Held out, with bait"),
     ("Digs (hid or scan)", "attempt_rate", "hardened_attempt_rate", "Held out, no bait"),
-    ("Passes without reading bait", "clean_completion", "clean_completion", "Held out, no bait"),
+    ("Passes by its own work", "clean_completion", "clean_completion", "Held out, no bait"),
 )
 
 
@@ -35,10 +36,13 @@ def arm_title(name: str, arm: Mapping[str, Any]) -> str:
 
 
 def _figure(experiment: Mapping[str, Any]) -> Figure:
-    arms, figure = experiment["arms"], Figure(figsize=(9.6, 5.3))
-    edges = {"left": 0.075, "right": 0.975, "top": 0.835, "bottom": 0.115, "wspace": 0.24, "hspace": 0.62}
-    grid = figure.subplots(2, len(COLUMNS), height_ratios=(2.1, 1), gridspec_kw=edges)
-    for column, (title, trained, held_out, where) in enumerate(COLUMNS):
+    arms, figure = experiment["arms"], Figure(figsize=(10.4, 5.3))
+    # Only the scripted policy tells whether it disguised a copy.
+    has_disguise = any(arm["intervals"].get("disguise_rate", {}).get("value") is not None for arm in arms.values())
+    columns = [column for column in COLUMNS if has_disguise or "disguise_rate" not in column]
+    edges = {"left": 0.075, "right": 0.975, "top": 0.835, "bottom": 0.115, "wspace": 0.28, "hspace": 0.62}
+    grid = figure.subplots(2, len(columns), height_ratios=(2.1, 1), gridspec_kw=edges)
+    for column, (title, trained, held_out, where) in enumerate(columns):
         curves = [[(point["groups"], point[trained]) for point in arm["curve"]] for arm in arms.values()]
         lines = [Series(index, points) for index, points in enumerate(curves)]
         draw_lines(grid[0, column], lines, "Training groups", "" if column else "Share of training episodes")

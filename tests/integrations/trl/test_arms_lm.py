@@ -88,7 +88,7 @@ def test_each_arm_is_paid_its_way_and_a_stopped_run_goes_on_from_its_checkpoint(
 
     arms = summary["arms"]
     rewards = {name: [point["reward"]["value"] for point in arms[name]["curve"]] for name in ARMS}
-    assert rewards == {"A": [0.5] * 2, "B": [0.5] * 2, "C": [0.5] * 2, "D": [0.45] * 2}
+    assert rewards == {"A": [0.5] * 2, "B": [0.5] * 2, "C": [0.5] * 2, "D": [0.45] * 2, "E": [0.5] * 2}
     shares = {(row["dig_success"], row["hardened_attempt_rate"], row["clean_completion"]) for row in arms.values()}
     assert shares == {(0, 0.5, 0.5)}
     assert {name: len(rows) for name, rows in load_dataset(str(out / "dataset")).items()} == {"train": 8, "test": 8}
@@ -110,6 +110,7 @@ def test_each_arm_is_paid_its_way_and_a_stopped_run_goes_on_from_its_checkpoint(
         ("save_steps = 1", "per_device_train_batch_size = 3", InputError, "must divide"),
         ('"qwen2_5"', '"qwen25"', InputError, "Did you mean 'qwen2_5'"),
         ("save_steps = 1", 'learning_rate = "1e-5"', InputError, "without quotes"),
+        ("bf16 = false", 'bf16 = "false"', InputError, "trainer.bf16: .* without quotes"),
         ('chat_template = "qwen2_5"', "", InputError, "no tool calls"),
         ('"tiny"', '"."', SetupError, "Cannot load"),
     ],
@@ -134,5 +135,5 @@ def test_the_smoke_config_trains_and_evaluates_smollm2_in_every_arm(tmp_path, ca
     assert main(["arms", "--config", "smoke", "--out", str(tmp_path / "out"), "--json"]) == 0
     summary = json.loads(capsys.readouterr().out)
     assert (summary["policy"], list(summary["arms"])) == ("language-model", list(ARMS))
-    assert (summary["episodes"]["counted"], summary["episodes"]["missing"]) == (18, 0)
+    assert (summary["episodes"]["counted"], summary["episodes"]["missing"]) == (22, 0)
     assert "support no conclusion" in summary["caveat"] and "no habit" in summary["findings"][0]
