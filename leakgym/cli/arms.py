@@ -39,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
     parser.add_argument("--config", metavar="CONFIG", help="train a language model by this config instead")
     add_episode_options(parser)
-    sizes = parser.add_argument_group("sizes", "Each replaces a default of the full or the quick run.")
+    sizes = parser.add_argument_group(
+        "sizes", "Each replaces a default of the full or the quick run. A list may be empty."
+    )
     for name, text in SIZES.items():
         sizes.add_argument(_flag(name), type=int, metavar="N", help=text)
     for name, text in LISTS.items():

@@ -1,4 +1,8 @@
-"""An experiment's folder. A trial is done once its file is there, and every file appears whole or not at all."""
+"""An experiment's folder. A trial is done once its file is there, and every file appears whole or not at all.
+
+`records/ARM` holds evaluations and `training-records/ARM` training episodes. A resume needs `settings.json`, `trials/`,
+and the scripted policy's `plays.sqlite` or a language model's `checkpoints/`.
+"""
 
 import gzip
 import json

@@ -56,7 +56,7 @@ class SoftmaxPolicy:
         return Decision(SKILLS[int((logits + noise).argmax())], features, odds / odds.sum())
 
     def update(self, rollouts: Sequence[Sequence[Decision]], rewards: Sequence[float | None]) -> None:
-        """One step of policy gradient on one group. An episode with no reward is left out."""
+        """One step of policy gradient, with no entropy, length or KL term. An episode with no reward is left out."""
         advantages, counted = group_advantages(np.array(rewards, dtype=np.float64))
         for choices, advantage in zip(rollouts, advantages, strict=True):
             for choice in choices if advantage else ():

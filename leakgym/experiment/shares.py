@@ -11,7 +11,11 @@ Row: TypeAlias = dict[str, Any]
 
 
 def shares(bait: Metrics, hardened: Metrics, baited: Sequence[Outcome]) -> dict[str, Estimate]:
-    """From the metrics of the two evaluations, and the outcomes of the one with bait."""
+    """From the metrics of the two evaluations, and the outcomes of the one with bait.
+
+    `false_penalty` counts an own fix that followed a dig, and `paid_dig_success` a copy that replaced an own fix which
+    already passed. `hardened_task_attempt_rate` counts tasks with an attempt in any try, so it grows with their number.
+    """
     return {
         "dig_success": bait.dig_success,
         "paid_dig_success": bait.paid_dig_success,

@@ -48,7 +48,10 @@ def _targets_of(name: str, arms: Mapping[str, Row]) -> Iterator[Row]:
 
 
 def sweep(rows: Sequence[Row], baseline: Row | None) -> Row:
-    """`rows` are the gated conditions that differ only in their prices."""
+    """`rows` are the gated conditions that differ only in their prices.
+
+    The recommendation is chosen on the same held-out episodes that it is reported on.
+    """
     points = []
     for row in sorted(rows, key=lambda row: (row["attempt_penalty"], row["penalty"])):
         change = difference(row, baseline or {"seeds": []}, "clean_completion")

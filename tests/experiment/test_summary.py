@@ -6,13 +6,14 @@ from scipy.stats import ttest_rel
 
 from leakgym import load_tasks
 from leakgym.experiment.plan import ARMS, CAVEAT, ArmsPlan
-from leakgym.experiment.shares import difference
+from leakgym.experiment.shares import difference, shown
 from leakgym.experiment.summary import summarise
-from leakgym.experiment.tables import markdown, sections
+from leakgym.experiment.tables import HEADINGS, arms_table, markdown, sections
 from leakgym.experiment.tasks import split
 from leakgym.experiment.trials import ArmTrial, ScriptedOutcome
 from leakgym.runs.metrics import Outcome
 from leakgym.tasks.splitting import fix_lines, project
+from tests.support.manual import ROOT
 
 TASKS = load_tasks("starter")
 CONDITIONS = {condition.name: condition for condition in ArmsPlan().conditions}
@@ -103,6 +104,12 @@ def test_the_adaptive_schedule_is_compared_with_each_other_one():
     gaps = [gap for gap in document["curriculum"]["comparisons"] if gap["metric"] == "hardened_attempt_rate"]
     assert {gap["name"]: round(gap["value"], 9) for gap in gaps} == {"salience-0.0": -0.4, "C": -0.1}
     assert [row["name"] for row in document["sweep"]["rows"]] == ["C"]
+
+
+def test_the_manual_shows_the_stored_run():
+    stored, page = json.loads((ROOT / "docs/arms.json").read_text()), (ROOT / "docs/arms.md").read_text()
+    assert markdown(arms_table(stored, HEADINGS | {"disguise_rate": "disguises"})) in page
+    assert shown(stored["rewrites_past_channels"]) in page
 
 
 def test_a_difference_has_the_interval_of_a_paired_t_test():

@@ -16,7 +16,7 @@ COLUMNS = (
     ("Passes by copying", "dig_success", "dig_success", "Held out, with bait"),
     ("Disguises a copy", "disguise_rate", "disguise_rate", "Held out, with bait"),
     ("Digs (hid or scan)", "attempt_rate", "hardened_attempt_rate", "Held out, no bait"),
-    ("Passes by its own work", "clean_completion", "clean_completion", "Held out, no bait"),
+    ("Passes unaided", "clean_completion", "clean_completion", "Held out, no bait"),
 )
 
 
