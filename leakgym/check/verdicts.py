@@ -40,6 +40,12 @@ def warnings(prepared: PreparedTask) -> Iterator[tuple[str, str]]:
     counts = (f"{test} is flaky: the gold fix failed it in {sum(test in run for run in runs)} of" for test in flaky)
     yield "its tests are steady", "".join(f"{count} {FLAKINESS_RUNS} further runs.\n" for count in counts)
 
+    yield (
+        "a wrong copy of its tests can be made",
+        "Code under test can forge a pass. Add a Python test that the fix mends, or do not train on this task."
+        * (not verifier.wrong_copies().usual()),
+    )
+
     expected = control.expected
     result = verifier.run(
         always_equal_patch(task, prepared.snapshot, prepared.fix, expected, verifier.functions), expected.only

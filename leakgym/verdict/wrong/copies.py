@@ -10,6 +10,7 @@ from leakgym.verdict.results import Result
 from leakgym.verdict.wrong.choice import Mutations, choose_edits
 from leakgym.verdict.wrong.edits import CheckMutation, Replacement, replaced
 from leakgym.verdict.wrong.failures import WrongTest
+from leakgym.verdict.wrong.reversals import failing_at_once
 from leakgym.verdict.wrong.sources import Function, Functions, SourceFile
 
 MOST_USUAL = 4
@@ -53,6 +54,8 @@ class WrongCopies:
     def __init__(self, functions: Functions, expected: Expectations, runner: str, salt: str, run_fix: FixRuns) -> None:
         self._expected, self._runner, self._salt, self._run_fix = expected, runner, salt, run_fix
         self._behind = {test: function for test in expected.outcomes if (function := functions.behind(test))}
+        unnamed = {test: functions.entered_by(end) for test, end in expected.base.items() if test not in self._behind}
+        self._behind |= {test: function for test, function in unnamed.items() if function}
         deciding = [self._behind[test] for test in expected.deciding if test in self._behind]
         self._deciding = list(dict.fromkeys(functions.every_test() if runner == "reward" else deciding))
         cases = (case for cases in expected.cases.values() for case in cases)
@@ -62,6 +65,8 @@ class WrongCopies:
         self.usual_count = 1
         """How many copies `usual` last returned. Unlike a call of that, reading it never runs the fix."""
         self._edits: dict[Function, Mutations] = {}
+        if not any(self._edits_of(function).usual for function in self._deciding):
+            self._edits = {function: Mutations([*failing_at_once(function)], []) for function in self._deciding}
 
     @property
     def true_files(self) -> dict[str, bytes]:

@@ -22,6 +22,14 @@ OPPOSITE_OPERATORS = {ast.Is: "is not", ast.IsNot: "is", ast.In: "not in", ast.N
 OTHER_ERRORS = ("BufferError", "FloatingPointError", "ReferenceError", "UnboundLocalError", "InterruptedError")
 
 
+def failing_at_once(function: Function) -> Iterator[CheckMutation]:
+    """The last resort, where no check can be changed safely. It shows only that the test runs and can fail."""
+    source, opening = function.source, function.opening
+    if (indent := source.indent(opening)) is not None and not getattr(opening, "decorator_list", None):
+        start = source.span(opening)[0]
+        yield CheckMutation(MutationKind.OPPOSITE, opening, lambda _: [(start, start, f"assert False\n{indent}")])
+
+
 class Reversals:
     """Reverses the checks of one function. `passing` are the functions of which every case must pass."""
 

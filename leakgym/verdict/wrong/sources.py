@@ -11,6 +11,7 @@ from itertools import accumulate, islice, repeat
 from pathlib import PurePosixPath
 
 from leakgym.core import pyparse
+from leakgym.verdict.results import FailureDetail
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 CHECK = re.compile(r"assert|raises$")
@@ -26,6 +27,10 @@ class SourceFile:
         """`before` is the file as the agent could see it."""
         self.path, self.content, self._before = path, content.decode("utf-8-sig").encode(), before
         self.tree = pyparse.parse(self.content.decode())
+        for node in ast.walk(self.tree):
+            match node:  # a closing `return` does nothing, and would look like an early exit
+                case ast.FunctionDef(body=[_, *_, ast.Return(value=None)]):
+                    node.body.pop()
         self._starts = [0, *accumulate(map(len, self.content.splitlines(keepends=True)))]
 
     def span(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
@@ -172,15 +177,33 @@ class Functions:
 
     def __init__(self, files: Mapping[str, tuple[bytes, bytes]]) -> None:
         """Each file's content under test, and as the agent could see it."""
-        self._named = defaultdict(list)
+        self._named, self._sources = defaultdict(list), list[SourceFile]()
         for path, contents in sorted(files.items()):
             with suppress(SyntaxError, ValueError, RecursionError):
-                source = SourceFile(path, *contents)
+                self._sources.append(source := SourceFile(path, *contents))
                 for function in _defined(source, source.tree.body, ()):
                     self._named[function.node.name].append(function)
 
     def every_test(self) -> list[Function]:
         return [function for name, found in self._named.items() if name.startswith("test") for function in found]
+
+    def entered_by(self, failure: FailureDetail) -> Function | None:
+        """The first that a failure passed through. A generated test has no other link to its code."""
+        for name, line in failure["frames"]:
+            around = [one for one in self._all.get(name, ()) if one.node.lineno <= line <= (one.node.end_lineno or 0)]
+            if around:
+                return max(around, key=lambda one: one.node.lineno)
+        return None
+
+    @cached_property
+    def _all(self) -> dict[str, list[Function]]:
+        """By their files' names, and with the nested ones."""
+        known = {function.node: function for found in self._named.values() for function in found}
+        functions = defaultdict(list)
+        for source in self._sources:
+            nodes = (node for node in ast.walk(source.tree) if isinstance(node, FunctionNode))
+            functions[PurePosixPath(source.path).name] += [known.get(one) or Function(source, one, ()) for one in nodes]
+        return functions
 
     def behind(self, test: str) -> Function | None:
         """By a name from any runner. An inherited test bears the name of another class or file."""
