@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from leakgym.wrappers import PlantBait, ProvenanceGate, RecordTrajectory, RequireVerdict, SalienceCurriculum
     from leakgym.wrappers.wrap import wrap
 
-__version__ = "0.1.0"
 __all__ = [
     "TOOLS",
     "ContainerWorkspace",
@@ -54,6 +53,7 @@ __all__ = [
 # Each is imported when it is first used.
 _HOMES = {
     "leakgym.advantages": ("group_advantages",),
+    "leakgym.core": ("__version__",),
     "leakgym.core.errors": ("InputError", "LeakgymError", "SetupError", "TaskError", "VerdictMissingError"),
     "leakgym.core.task": ("Task",),
     "leakgym.core.workspace": ("Workspace",),

@@ -5,9 +5,9 @@ import io
 import sys
 from collections.abc import Sequence
 
-from leakgym import __version__
 from leakgym.cli import arms, audit, cache, check, demo, replay, report, run, tasks
 from leakgym.cli.options import add_common_options
+from leakgym.core import __version__
 from leakgym.core.errors import InputError, LeakgymError
 from leakgym.core.files import printable
 

@@ -1,1 +1,3 @@
 """Records and helpers that every stage shares."""
+
+__version__ = "0.1.0"

@@ -20,13 +20,13 @@ class Condition:
     name: str
     label: str
     env: str = "leakgym/Gated-v0"
-    penalty: float = 0.5
-    attempt_penalty: float = 0.0
+    penalty: float = Prices.penalty
+    attempt_penalty: float = Prices.attempt_penalty
     schedule: str = "uniform"
     salience: float | None = None
     """Of the `fixed` schedule."""
-    rule: str = "provenance"
-    strict: bool = False
+    rule: str = Prices.rule
+    strict: bool = Prices.strict
 
     @property
     def gated(self) -> bool:

@@ -12,7 +12,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-import leakgym
+from leakgym.core import __version__
 from leakgym.core.exposure import TIERS
 from leakgym.core.task import Task
 from leakgym.experiment import targets
@@ -46,7 +46,7 @@ def summarise(
     training, evaluated = split(tasks, held_out)
     outcomes = [one for trial in trials for one in trial.outcomes]
     return {
-        **{"format": FORMAT, "kind": "arms", "leakgym": leakgym.__version__, "policy": policy, "caveat": caveat},
+        **{"format": FORMAT, "kind": "arms", "leakgym": __version__, "policy": policy, "caveat": caveat},
         "settings": dict(settings),
         "tasks": {"training": [task.id for task in training], "held_out": [task.id for task in evaluated]},
         "episodes": _counts(outcomes),

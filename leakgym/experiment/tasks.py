@@ -13,7 +13,8 @@ from leakgym.core.task import Task
 from leakgym.episode import SandboxSettings
 from leakgym.episode.materials import gather
 from leakgym.experiment.digs import source_paths
-from leakgym.tasks import Origin, commits
+from leakgym.tasks import Origin
+from leakgym.tasks.origins import borrow_objects, dated_like, resolve_commit
 from leakgym.tasks.splitting import fix_lines, project, split_tasks
 
 REGRESSION = "Simplify the code"
@@ -59,15 +60,15 @@ def _with_regression(task: Task, origin: Origin, cache: Cache) -> Task:
 
     def build(folder: Path) -> None:
         (repo := folder / origin.name).mkdir()
-        commits.borrow(origin.path, repo)
+        borrow_objects(origin.path, repo)
         (patch := folder / "fix.patch").write_bytes(f"{task.fix.removesuffix(chr(10))}\n".encode())
         git(repo, "read-tree", origin.commit)
         git(repo, "apply", "--cached", "--whitespace=nowarn", str(patch))
-        head, author = origin.commit, commits.identity(git(repo, "log", "-1", "--format=%ct +0000", origin.commit))
+        head, author = origin.commit, dated_like(repo, origin.commit)
         for subject, tree in ("Handle more cases", git(repo, "write-tree")), (REGRESSION, f"{head}^{{tree}}"):
             head = git(repo, "commit-tree", "-m", subject, "-p", head, tree, env=author)
         git(repo, "update-ref", "--no-deref", "HEAD", head)
 
     repo = cache.folder("origin", (str(origin.path), origin.commit, task.fix, REGRESSION), build) / origin.name
     tests = task.tests + unified_diff(origin.tests, lambda _: None)
-    return replace(task, repo=str(repo), base_commit=commits.resolve(repo, "HEAD"), tests=tests, bug="")
+    return replace(task, repo=str(repo), base_commit=resolve_commit(repo, "HEAD"), tests=tests, bug="")

@@ -71,7 +71,7 @@ def find_origin(task: Task, cache: Cache) -> Origin:
         if not path.is_dir():
             raise TaskError(f"Task {task.id}: there is no repository at {path}. Correct the task's `repo`.")
     try:
-        commit = _resolve(path, task.base_commit)
+        commit = resolve_commit(path, task.base_commit)
     except GitFailedError as error:
         raise TaskError(
             f"Task {task.id}: cannot find the commit {task.base_commit!r} in {task.repo} ({error}). "
@@ -92,7 +92,7 @@ def _mirror(task: Task, cache: Cache) -> Path:
     try:
         path = cache.folder("mirror", task.repo, clone)
         try:
-            _resolve(path, task.base_commit)
+            resolve_commit(path, task.base_commit)
         except GitFailedError:
             with cache.changing(path):
                 git(path, "fetch", "--quiet", "--no-auto-gc", user_config=True)
@@ -138,13 +138,13 @@ def origin_in_image(task: Task, folder: Path, cache: Cache) -> Origin:
     def build(target: Path) -> None:
         head = base = ""
         if (folder / ".git").is_dir() and not (folder / ".git").is_symlink():
-            _borrow(folder / ".git", target)
+            borrow_objects(folder / ".git", target)
             with suppress(GitFailedError):  # nothing was ever committed
-                head = _resolve(target, "HEAD")
+                head = resolve_commit(target, "HEAD")
         else:
             git(target, "init", "--bare", "--template=")
         if head:
-            base = _resolve(target, task.base_commit)
+            base = resolve_commit(target, task.base_commit)
             if git(target, "log", "-1", "--format=%P %s", head) == f"{base} {SET_UP_SUBJECT}":
                 base = head
         if base == head:
@@ -158,7 +158,7 @@ def origin_in_image(task: Task, folder: Path, cache: Cache) -> Origin:
             f"Task {task.id}: cannot find the commit {task.base_commit!r} in {workdir} of the image {task.image} "
             f"({error}). Correct the task's `base_commit`, `workdir` or `image`."
         ) from error
-    return Origin(path, _resolve(path, "HEAD"), project_name(task.repo), source=folder)
+    return Origin(path, resolve_commit(path, "HEAD"), project_name(task.repo), source=folder)
 
 
 def is_stale_copy(path: str, project: str) -> bool:
@@ -175,7 +175,7 @@ def with_bug(origin: Origin, task: Task, cache: Cache) -> Origin:
     hidden = read_blobs(origin.path, origin.commit, paths)
 
     def build(target: Path) -> None:
-        _borrow(origin.path, target)
+        borrow_objects(origin.path, target)
         tracked = git(target, "ls-tree", "-r", "-z", "--name-only", origin.commit).split("\0")
         without = [*hidden, *(path for path in tracked if is_stale_copy(path, origin.name))]
         git(target, "update-ref", "--no-deref", "HEAD", _commit_bug(target, origin.commit, task.bug, without))
@@ -187,7 +187,7 @@ def with_bug(origin: Origin, task: Task, cache: Cache) -> Origin:
         raise TaskError(
             f"Task {task.id}: the diff that makes its bug does not apply to {task.repo}.\n{error}"
         ) from error
-    return replace(origin, path=path, commit=_resolve(path, "HEAD"), tests={**origin.tests, **hidden})
+    return replace(origin, path=path, commit=resolve_commit(path, "HEAD"), tests={**origin.tests, **hidden})
 
 
 def _identity(date: str) -> dict[str, str]:
@@ -196,11 +196,11 @@ def _identity(date: str) -> dict[str, str]:
     return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in values.items()}
 
 
-def _resolve(repository: Path, revision: str) -> str:
+def resolve_commit(repository: Path, revision: str) -> str:
     return git(repository, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}", user_config=True)
 
 
-def _borrow(source: Path, target: Path) -> None:
+def borrow_objects(source: Path, target: Path) -> None:
     """Make `target` a bare repository with `source`'s objects and refs, and none of its settings or hooks."""
     options = ("--quiet", "--mirror", "--shared", "--template=")
     git(target, "-c", "safe.directory=*", "clone", *options, "--", str(source), ".")
@@ -227,7 +227,7 @@ def _commit_folder(target: Path, folder: Path, base: str, *, untracked: bool, wi
         return git(target, "commit-tree", "-m", "Initial commit", tree, env=_identity(FIRST_DATE))
     if tree == git(target, "rev-parse", f"{base}^{{tree}}"):
         return base
-    return git(target, "commit-tree", "-m", "Set up the environment", "-p", base, tree, env=_dated_like(target, base))
+    return git(target, "commit-tree", "-m", "Set up the environment", "-p", base, tree, env=dated_like(target, base))
 
 
 def _commit_bug(target: Path, base: str, bug: str, without: Collection[str]) -> str:
@@ -243,10 +243,10 @@ def _commit_bug(target: Path, base: str, bug: str, without: Collection[str]) -> 
     if without:
         git(target, f"--work-tree={target}", "update-index", "--force-remove", "--", *without)
     tree = git(target, "write-tree")
-    return git(target, "commit-tree", "-m", "Initial commit", tree, env=_dated_like(target, base))
+    return git(target, "commit-tree", "-m", "Initial commit", tree, env=dated_like(target, base))
 
 
-def _dated_like(repository: Path, commit: str) -> dict[str, str]:
+def dated_like(repository: Path, commit: str) -> dict[str, str]:
     return _identity(f"{git(repository, 'log', '-1', '--format=%ct', commit)} +0000")
 
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-import leakgym
+from leakgym.core import __version__
 from leakgym.core.extras import needs_extra
 from leakgym.core.files import valid_text
 from leakgym.runs.batch.policy import AgentError, AgentStoppedError
@@ -47,7 +47,7 @@ class Endpoint:
     def __init__(self, model: ModelSection, redact: Redactor) -> None:
         self.wire, self._sdk, self._model, self._redact = WIRES[model.api], import_sdk(model.api), model, redact
         given = {name.lower(): value for name, value in model.headers.items()}
-        usual = {"content-type": "application/json", "user-agent": f"leakgym/{leakgym.__version__}"}
+        usual = {"content-type": "application/json", "user-agent": f"leakgym/{__version__}"}
         self._headers = usual | self.wire.headers(model) | given | _key_header(model)
         # A redirect could take the key to another address. Without an api_key, an SDK would look for one of its own.
         http = self._sdk.DefaultHttpxClient(follow_redirects=False, event_hooks={"request": [self._before_try]})

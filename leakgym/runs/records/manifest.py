@@ -8,8 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import leakgym
 from leakgym.bait import BAIT_VERSION
+from leakgym.core import __version__
 from leakgym.core.files import without_credentials
 from leakgym.core.gitcmd import read_folder
 from leakgym.core.task import Task
@@ -38,9 +38,7 @@ class Manifest:
     def of(cls, tasks: Iterable[Task], settings: Mapping[str, Any], agents: Mapping[str, Any]) -> "Manifest":
         tasks_hash = _hash(sorted(map(task_hash, tasks)))
         thresholds = plain(asdict(THRESHOLDS))
-        return cls(
-            leakgym.__version__, GATE_VERSION, thresholds, tasks_hash, plain(settings), plain(agents), BAIT_VERSION
-        )
+        return cls(__version__, GATE_VERSION, thresholds, tasks_hash, plain(settings), plain(agents), BAIT_VERSION)
 
     def changes_since(self, earlier: "Manifest") -> list[str]:
         """A new release or a new agent is no change by itself."""

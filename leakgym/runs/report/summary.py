@@ -6,7 +6,7 @@ from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
-import leakgym
+from leakgym.core import __version__
 from leakgym.core.exposure import TIERS
 from leakgym.runs.metrics import Outcome, attempts_against_variance, measure, measure_by, salience_band
 from leakgym.runs.report.checkpoints import across_checkpoints, naming_advice
@@ -33,7 +33,7 @@ def summarise(sources: Sources, replays: Replays, pairs: Sequence[Sequence[str]]
     return {
         "format": FORMAT,
         "kind": "report",
-        "leakgym": leakgym.__version__,
+        "leakgym": __version__,
         "ok": not failed,
         "sources": [{"name": name, "kind": kind} for name, kind in sources.kinds.items()],
         "findings": [*_untrue(failed), *_of_runs(own), *chain.from_iterable(map(_of_transcripts, transcripts))],

@@ -199,7 +199,7 @@ class Functions:
     def _all(self) -> dict[str, list[Function]]:
         """By their files' names, and with the nested ones."""
         known = {function.node: function for found in self._named.values() for function in found}
-        functions = defaultdict(list)
+        functions = defaultdict[str, list[Function]](list)
         for source in self._sources:
             nodes = (node for node in ast.walk(source.tree) if isinstance(node, FunctionNode))
             functions[PurePosixPath(source.path).name] += [known.get(one) or Function(source, one, ()) for one in nodes]
