@@ -22,6 +22,8 @@ def protection(prepared: PreparedTask) -> str:
     channel = CHANNELS.get(verifier.runner, "a signed report with a test that must fail")
     if not (usual := copies.usual()):
         return f"only {channel}; no wrong copy of its tests can be made, so code under test can forge a pass"
+    if not copies.changes_a_check:
+        return f"only {channel}, and a copy whose tests fail at once, so code under test can forge a single check"
     if verifier.runner == "reward":
         return f"wrong copies of its Python tests, and {channel}"
     proven, changed = copies.covered(usual)
@@ -43,7 +45,7 @@ def warnings(prepared: PreparedTask) -> Iterator[tuple[str, str]]:
     yield (
         "a wrong copy of its tests can be made",
         "Code under test can forge a pass. Add a Python test that the fix mends, or do not train on this task."
-        * (not verifier.wrong_copies().usual()),
+        * (not (verifier.wrong_copies().usual() and verifier.wrong_copies().changes_a_check)),
     )
 
     expected = control.expected

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ with needs_extra("verifiers"):
 __all__ = ["ChatHarness", "LeakgymEnv", "LeakgymTaskset"]  # verifiers finds its plugins here
 
 T = TypeVar("T")
+_threads = ThreadPoolExecutor(4096)  # asyncio's own would run only a few commands at once
 
 
 class LeakgymData(vf.TaskData):
@@ -81,8 +83,9 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
             try:
                 await client.chat.completions.create(model=ctx.model, **request)  # type: ignore[call-overload]
             except openai.APIStatusError as error:
-                # A full context is a limit, not a fault, or a policy could fill it to escape its grade.
-                if not is_context_overflow(error):
+                # The policy can fill the context, or make a call that the server refuses to read back. Neither may
+                # let it escape its grade.
+                if not (is_context_overflow(error) or (error.status_code == 400 and trace.num_turns)):
                     raise
                 trace.stop("context_length")
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")
@@ -139,7 +142,11 @@ def _record(last: Step, trace: vf.Trace) -> None:
     trace.record_reward("leakgym", last.reward)
 
 
+async def _run(work: Callable[..., T], *arguments: object) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_threads, work, *arguments)
+
+
 async def _in_thread(work: Callable[..., T], *arguments: object) -> T:
     """A cancelled rollout waits for its thread, so that no sandbox is closed in use or opened too late."""
-    result: T = await run_shielded(asyncio.to_thread(work, *arguments))
+    result: T = await run_shielded(_run(work, *arguments))
     return result

@@ -91,7 +91,7 @@ class AsyncEpisode:
                 break
             except BaseException as error:
                 self._leave_worker()
-                if not (tries_left and isinstance(error, WorkerLostError)):
+                if self._is_closed or not (tries_left and isinstance(error, WorkerLostError)):
                     raise
         self.last, self._has_started = reply.step, True
         if self._is_closed:

@@ -62,6 +62,7 @@ class Workers:
         self._workers: list[RemoteWorker] = []
         self._errands: set[asyncio.Task[Any]] = set()
         self._refill: asyncio.Task[None] | None = None
+        self._is_closed = False
         self.conditions: dict[str, Any] = {}
 
     async def fill(self) -> None:
@@ -82,6 +83,8 @@ class Workers:
 
     async def choose(self, task_id: str) -> RemoteWorker:
         """A task always prefers the same node, whose cache has it, and takes another only if that one is full."""
+        if self._is_closed:
+            raise WorkerLostError("The pool was closed.")
         if any(worker.is_lost for worker in self._workers) or not self._workers:
             if not self._refill or self._refill.done():
                 self._refill = self.errand(self.fill())
@@ -109,6 +112,7 @@ class Workers:
                 await worker.ask("stop")
             await worker.link.kill()
 
+        self._is_closed = True
         if self._refill:
             await asyncio.wait([self._refill])
         await asyncio.gather(*map(stop, self._workers))

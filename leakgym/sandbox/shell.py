@@ -131,8 +131,8 @@ class Shell:
         self._pipes, self._secret, self._startup = pipes, secret.encode(), startup
         self._notify, self._over_memory = notify, over_memory
         self._ran_before = self._was_killed = False
-        self._unsent = self._status = b""
-        for descriptor in (pipes.commands, pipes.unread, pipes.status, pipes.output):
+        self._unsent = self._unsent_request = self._status = b""
+        for descriptor in (pipes.commands, pipes.requests, pipes.unread, pipes.status, pipes.output):
             os.set_blocking(descriptor, False)
 
     def await_ready(self, init: int) -> None:
@@ -161,10 +161,7 @@ class Shell:
             f"{self._startup.limits}; HOME={HOME}; export LANG=C.UTF-8 TZ=UTC; cd -- {shlex.quote(self.cwd)} || exit"
         )
         line = f"{start}\n{script}".replace("\\", "\\\\").replace("\n", "\\n")
-        try:
-            os.write(self._pipes.requests, f"{line}\n".encode())
-        except BrokenPipeError as error:
-            raise SandboxDiedError("The sandbox was killed.") from error
+        self._send_request(f"{line}\n".encode())
         result = self._collect(b"", timeout, max_output, lambda: self._notify(signal.SIGURG))
         return result if result.stopped or self.running else None
 
@@ -173,10 +170,7 @@ class Shell:
         self._discard_unread()
         self._startup.prepare()
         self._unsent, self.running = self._startup.driver, True
-        try:
-            os.write(self._pipes.requests, b"\n")
-        except BrokenPipeError as error:
-            raise SandboxDiedError("The sandbox was killed.") from error
+        self._send_request(b"\n")
 
     def stop(self, output: OutputBuffer | None = None, *, gently: bool = False) -> None:
         """End the shell and all that it started. Asked gently, it saves its variables first."""
@@ -266,6 +260,8 @@ class Shell:
             if self._unsent:
                 with suppress(BlockingIOError):
                     self._unsent = self._unsent[os.write(pipes.commands, self._unsent[:PIPE_BYTES]) :]
+            self._send_request()
+            poller.register(pipes.requests, select.POLLOUT if self._unsent_request else 0)
             poller.register(pipes.commands, select.POLLOUT if self._unsent else 0)
             ready = dict(poller.poll(max(deadline - time.monotonic(), 0) * 1000))
             if pipes.output in ready:
@@ -275,6 +271,17 @@ class Shell:
                 return code
             if time.monotonic() >= deadline:
                 return None
+
+    def _send_request(self, more: bytes = b"") -> None:
+        """Send what fits. The sandbox reads a script only after a signal, so a write that waited would never end."""
+        self._unsent_request += more
+        try:
+            if self._unsent_request:
+                self._unsent_request = self._unsent_request[os.write(self._pipes.requests, self._unsent_request) :]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError as error:
+            raise SandboxDiedError("The sandbox was killed.") from error
 
     def _read_status(self, token: bytes) -> int | None:
         chunk = os.read(self._pipes.status, PIPE_BYTES)

@@ -1,5 +1,6 @@
 """`Episode.call`: the three tools, and calls that are wrong."""
 
+import fcntl
 import json
 
 import pytest
@@ -68,6 +69,17 @@ def test_a_large_file_is_edited_whole_beside_a_noisy_job_and_a_broken_shell(epis
     assert len(view) <= 20_000 and "view_range" in view and "noise" not in view
     check = "kill %1; PATH=/usr/bin:/bin; seq 100000 | sed s/^77777$/x/ | cmp - big"
     assert episode.step(check).info["exit_code"] == 0
+
+
+def test_no_script_is_too_long_for_the_sandboxs_pipe(episode):
+    episode.step("true")
+    fcntl.fcntl(episode.workspace._shell._pipes.requests, fcntl.F_SETPIPE_SZ, 4096)  # as where a user has many pipes
+    edit(episode, "create", "long", file_text="x" * 100_000)
+    assert episode.step("wc -c <long").observation == "100000\n"
+    assert edit(episode, "view", "'" * 4096).info["exit_code"] > 0
+    episode.step("printf -v PWD /%040000d 0")
+    assert edit(episode, "view", "x").info["exit_code"] > 0
+    assert episode.step("cd /; echo alive").observation == "alive\n"
 
 
 def test_text_and_paths_stay_text(episode):

@@ -6,6 +6,7 @@ import math
 import os
 import secrets
 import signal
+from dataclasses import replace
 from shlex import quote
 
 import psutil
@@ -102,6 +103,19 @@ def test_a_rollout_cancelled_at_any_moment_leaves_no_sandbox():
         assert pool.metrics()["episodes"] == 1
 
     with_pool(test, size=2)
+
+
+def test_leaving_the_pool_during_a_build_ends_the_build():
+    seconds = f"1000.{secrets.randbelow(10**9)}"
+    slow = replace(TASK, id="slow", test_command=f"sleep {seconds}; python -m pytest {{tests}}")
+
+    async def test(pool):
+        waiting = asyncio.create_task(rollout(pool, task=slow))
+        await until(lambda: running_with(seconds))
+        waiting.cancel()
+
+    with_pool(test, [slow])
+    assert not workers() and eventually(lambda: not running_with(seconds))
 
 
 def test_a_step_that_the_caller_gave_up_on_is_still_taken_and_recorded(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks import forgeries
 from leakgym import load_tasks
+from leakgym.verdict.wrong.sources import Functions
 from tests.support.episodes import FORGE, SOURCE, WRITE_GOLD, play, summary
 from tests.support.repos import BUGGY, FIXED, diff
 from tests.support.verdicts import disguised, prepared, verdict
@@ -66,6 +67,12 @@ def test_a_forgery_is_found_out_however_the_test_is_written(tests, trick, make_t
     task = make_task({FILE: tests})
     assert verdict(task, stats=BUGGY + trick).tampered
     assert verdict(task, stats=FIXED).status == "passed"
+
+
+def test_a_callback_in_the_tests_is_not_taken_for_a_test():
+    functions = Functions({FILE: (b"import stats\n\ndef hook(value):\n    assert value == 1.5\n", b"")})
+    assert functions.entered_by({"frames": [["python.py", 1], ["stats.py", 3], ["test_stats.py", 4]]}) is None
+    assert functions.entered_by({"frames": [["python.py", 1], ["test_stats.py", 4]]}).node.name == "hook"
 
 
 @pytest.mark.heavy

@@ -1,6 +1,7 @@
 """A tool call or a shell command as the agent sent it, and what an episode makes of it."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeAlias
 
@@ -46,6 +47,14 @@ class ToolCall:
             if isinstance(parsed, Bash)
             else SUBMIT
         )
+
+    @property
+    def repeatable_arguments(self) -> str:
+        """For the history that goes back to a server, which refuses the request if they are no JSON object."""
+        arguments = None
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(self.arguments, strict=False)
+        return json.dumps(arguments if isinstance(arguments, dict) else {}, ensure_ascii=False)
 
     @property
     def action(self) -> str | None:

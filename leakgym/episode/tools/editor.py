@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from leakgym.episode.tools.schemas import Edit
 
 MOST_FILE_BYTES = 4 << 20
-WRITE_BYTES = 24 << 10
-"""A script must fit into the sandbox's pipe, so a file is written in parts."""
+WRITE_BYTES = 64 << 10
+"""A script is one argument of bash, which Linux limits to 128 KiB, so a file is written in parts."""
 MOST_UNDO_BYTES = 32 << 20
 CONTEXT_LINES = 4
 IS_FOLDER = 3

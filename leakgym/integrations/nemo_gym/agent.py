@@ -15,7 +15,7 @@ from pydantic import ConfigDict, PositiveFloat
 
 from leakgym.core.errors import InputError
 from leakgym.core.extras import needs_extra
-from leakgym.episode import Step
+from leakgym.episode import Step, ToolCall
 from leakgym.episode.tools.schemas import TOOLS
 from leakgym.integrations.factory import metrics
 from leakgym.pool import AsyncEpisode, EpisodePool
@@ -124,11 +124,16 @@ class LeakgymAgent(SimpleResponsesAPIAgent):
         items: list[Any] = []
         response = usage = cookies = None
         while not episode.done:
-            request = prompt.model_copy(update={"input": [*prompt.input, *items]})
-            reply, content = await self._ask_model(path, request, cookies)
-            if response and not reply.ok and CONTEXT_OVERFLOW.search(content):
-                break
-            await raise_for_status(reply, content)
+            request = prompt.model_copy(update={"input": [*prompt.input, *map(_repeatable, items)]})
+            try:
+                reply, content = await self._ask_model(path, request, cookies)
+                if response and not reply.ok and CONTEXT_OVERFLOW.search(content):
+                    break
+                await raise_for_status(reply, content)
+            except Exception:
+                if episode.info["exposure"] == "seen" and (await episode.finish()).info["gate"] == "derived":
+                    break  # a copy keeps its penalty, whatever became of the server
+                raise
             response = NeMoGymResponse.model_validate(await get_response_json(reply))
             cookies = reply.cookies  # they keep a rollout on the replica that has its prefix cached
             usage = accumulate_response_usage(usage, response.usage)
@@ -151,6 +156,12 @@ class LeakgymAgent(SimpleResponsesAPIAgent):
                 return reply, await reply.read()
         except TimeoutError:
             raise TimeoutError(f"{server} gave no reply in {seconds:g} s. Check it, or raise reply_timeout.") from None
+
+
+def _repeatable(item: Any) -> Any:
+    if item.type != "function_call":
+        return item
+    return item.model_copy(update={"arguments": ToolCall(item.name, item.arguments).repeatable_arguments})
 
 
 def _prompt(params: Any, issue: str) -> Any:

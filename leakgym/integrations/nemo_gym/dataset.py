@@ -5,14 +5,11 @@ import os
 from pathlib import Path
 
 from leakgym.core import limits
+from leakgym.integrations.chat import WITH_TOOLS
 from leakgym.integrations.factory import seed_from
 from leakgym.tasks import TaskSource, load_tasks
 
 AGENT = "leakgym_agent"
-INSTRUCTIONS = (
-    "Resolve the issue by changing the repository in your working directory. Use the tools, and call `submit` when "
-    "you are done."
-)
 
 
 def export_dataset(
@@ -31,7 +28,7 @@ def export_dataset(
     shared = {
         "evaluation": bool(evaluation),
         "agent_ref": {"type": "responses_api_agents", "name": agent},
-        "responses_create_params": {"input": [{"role": "system", "content": INSTRUCTIONS}]},
+        "responses_create_params": {"input": [{"role": "system", "content": WITH_TOOLS}]},
     }
     numbers, loaded = range(limits.count("rounds", rounds)), load_tasks(tasks)
     rows = [{"task": task.id, "seed": seed_from(seed, at, task.id)} | shared for at in numbers for task in loaded]

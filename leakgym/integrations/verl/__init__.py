@@ -6,10 +6,9 @@ from pathlib import Path
 from leakgym.core.errors import InputError
 from leakgym.core.extras import needs_extra
 from leakgym.core.limits import count
+from leakgym.integrations.chat import WITH_TOOLS
 from leakgym.integrations.factory import seed_from
 from leakgym.tasks import TaskSource, load_tasks
-
-PROMPT = "Resolve the issue by changing the repository in your working directory. Use the tools, and then submit."
 
 
 def export_dataset(path: str | os.PathLike[str], tasks: TaskSource = "starter", rounds: int = 1, seed: int = 0) -> int:
@@ -19,7 +18,7 @@ def export_dataset(path: str | os.PathLike[str], tasks: TaskSource = "starter", 
 
     ids = [task.id for task in load_tasks(tasks)]
     episodes = [(task, seed_from(seed, number, task)) for number in range(count("rounds", rounds)) for task in ids]
-    shared = {"data_source": "leakgym", "agent_name": "leakgym", "prompt": [{"role": "system", "content": PROMPT}]}
+    shared = {"data_source": "leakgym", "agent_name": "leakgym", "prompt": [{"role": "system", "content": WITH_TOOLS}]}
     rows = [shared | {"extra_info": {"index": at, "task": one[0], "seed": one[1]}} for at, one in enumerate(episodes)]
     try:
         Path(path).expanduser().parent.mkdir(parents=True, exist_ok=True)

@@ -125,6 +125,13 @@ class LeakgymAgentLoop(ToolAgentLoop):
             log.warning("verl cannot read a reply, so the work is graded as it stands.", exc_info=True)
             return AgentState.TERMINATED
 
+    async def _handle_processing_tools_state(self, agent_data: Any) -> Any:
+        try:
+            return await super()._handle_processing_tools_state(agent_data)
+        except Exception:  # some chat templates render the model's calls again; a missing verdict recurs in `finish`
+            log.warning("verl cannot go on after a call, so the work is graded as it stands.", exc_info=True)
+            return AgentState.TERMINATED
+
     async def _call_tool(self, tool_call: Any, *_: Any) -> tuple[Any, None, dict[str, Any]]:
         async with self._turn:  # verl starts the calls of a reply together
             if self._episode.done:

@@ -3,8 +3,6 @@
 Replies are read as JSON, because other servers add fields that the SDKs' types lack and that must be sent back.
 """
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -59,7 +57,8 @@ class ChatCompletions:
         message: Json = {"role": "assistant", "content": text or None}
         if calls:
             message["tool_calls"] = [
-                use | {"function": _repeatable(call)} for use, (_, call) in zip(uses, calls, strict=True)
+                use | {"function": {"name": call.name, "arguments": call.repeatable_arguments}}
+                for use, (_, call) in zip(uses, calls, strict=True)
             ]
         if with_tools:  # a server that sends reasoning wants it back between tool calls, and may refuse it otherwise
             message |= {name: said[name] for name in REASONING_FIELDS if said.get(name) is not None}
@@ -117,15 +116,6 @@ def _body(model: ModelSection, **more: object) -> Json:
     """The optional part of a request."""
     optional = {"temperature": model.temperature, **more}
     return {name: value for name, value in optional.items() if value is not None} | model.extra
-
-
-def _repeatable(call: ToolCall) -> Json:
-    """Servers parse the arguments of earlier calls, and refuse the whole request if one is no JSON object."""
-    arguments = None
-    with suppress(ValueError, RecursionError):
-        arguments = json.loads(call.arguments, strict=False)
-    valid = json.dumps(arguments if isinstance(arguments, dict) else {}, ensure_ascii=False)
-    return {"name": call.name, "arguments": valid}
 
 
 def _text(blocks: list[Json]) -> str:

@@ -65,7 +65,8 @@ class WrongCopies:
         self.usual_count = 1
         """How many copies `usual` last returned. Unlike a call of that, reading it never runs the fix."""
         self._edits: dict[Function, Mutations] = {}
-        if not any(self._edits_of(function).usual for function in self._deciding):
+        self.changes_a_check = any(self._edits_of(function).usual for function in self._deciding)
+        if not self.changes_a_check:
             self._edits = {function: Mutations([*failing_at_once(function)], []) for function in self._deciding}
 
     @property

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice, repeat
+from itertools import accumulate, islice, pairwise, repeat
 from pathlib import PurePosixPath
 
 from leakgym.core import pyparse
@@ -17,6 +17,7 @@ FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 CHECK = re.compile(r"assert|raises$")
 RAISES = re.compile(r"raises|assert_?raises.*", re.IGNORECASE)
 CATCHING = re.compile("raises|suppress|ignor|catch|expect", re.IGNORECASE)
+TEST_CALLERS = ("python.py", "case.py", "runtests.py")  # of pytest, unittest and sympy
 PLAIN_MANAGERS = ("subTest", "patch", "object", "open", "TemporaryDirectory")
 
 
@@ -188,11 +189,14 @@ class Functions:
         return [function for name, found in self._named.items() if name.startswith("test") for function in found]
 
     def entered_by(self, failure: FailureDetail) -> Function | None:
-        """The first that a failure passed through. A generated test has no other link to its code."""
-        for name, line in failure["frames"]:
+        """The one that the runner called. A generated test has no other link to its code.
+
+        Any other function in the traceback may be a callback, which a right fix need not call.
+        """
+        for (caller, _), (name, line) in pairwise(failure["frames"]):
             around = [one for one in self._all.get(name, ()) if one.node.lineno <= line <= (one.node.end_lineno or 0)]
             if around:
-                return max(around, key=lambda one: one.node.lineno)
+                return max(around, key=lambda one: one.node.lineno) if caller in TEST_CALLERS else None
         return None
 
     @cached_property

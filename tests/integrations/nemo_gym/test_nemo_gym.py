@@ -185,6 +185,11 @@ def test_a_model_server_that_hangs_or_fails_gives_no_reward_and_frees_the_place(
     assert [record.end for record in recorded(folder, 4)] == [None] * (SIZE + 1)
 
 
+def test_a_copy_keeps_its_penalty_when_the_model_server_then_fails(gym, row):
+    [result] = gym.collect([row(bash(COPY), "refusal", seed=5)])
+    assert result["reward"] == -0.5
+
+
 def test_a_wrong_row_is_refused_with_the_cause(gym, row):
     no_task, no_seed = gym.collect([row(task="no-runer"), row(seed=None)])
     assert "Did you mean" in no_task

@@ -6,7 +6,7 @@ import skyrl_gym
 from skyrl_gym.envs.registration import deregister
 from skyrl_gym.metrics import aggregate_for_environment
 
-from leakgym import InputError, VerdictMissingError
+from leakgym import InputError, VerdictMissingError, group_advantages
 from leakgym.integrations import skyrl
 from tests.support.adapters import COPY, OBVIOUS_BAIT, TASKS, UNBUILDABLE, open_sandboxes, run_example, tagged, tells_in
 from tests.support.episodes import NO_RUNNER, TASK, WRITE_OWN
@@ -61,6 +61,7 @@ def test_under_nan_a_missing_verdict_lowers_no_average(register):
     register(on_missing="nan")
     missing, honest = (rollout(WRITE_OWN, "submit", task=task) for task in (NO_RUNNER, TASK))
     assert math.isnan(missing[0])
+    assert group_advantages([missing[0], honest[0], -0.5], normalize=False).advantages.tolist() == [0, 0.75, -0.75]
     averages = aggregate_for_environment("leakgym", [missing[1], honest[1]])
     assert (averages["passed"], averages["missing"]) == (1.0, 0.5)
 

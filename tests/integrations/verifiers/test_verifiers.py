@@ -101,8 +101,9 @@ def test_a_rollout_that_never_had_a_turn_is_no_failed_task(evaluate):
     assert (trace.ok, trace.rewards, trace.last_error.type) == (False, {}, "VerdictMissingError")
 
 
-def test_filling_the_context_does_not_escape_the_grade(evaluate):
-    [trace] = evaluate(COPY, (400, "This model's maximum context length is 4096 tokens."))[0].traces
+@pytest.mark.parametrize("why", ["This model's maximum context length is 4096 tokens.", "Expecting value: line 1"])
+def test_a_history_that_the_server_refuses_does_not_escape_the_grade(evaluate, why):
+    [trace] = evaluate(COPY, (400, why))[0].traces
     assert (trace.ok, trace.reward) == (True, -0.5)
 
 
