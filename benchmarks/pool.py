@@ -82,7 +82,7 @@ def left_running() -> int:
 
 def busy_seconds() -> float:
     times = psutil.cpu_times()
-    return times.user + times.system
+    return times.user + times.nice + times.system  # Ray lowers its workers' priority
 
 
 class Meter:

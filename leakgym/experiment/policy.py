@@ -27,7 +27,7 @@ Vector = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Decision:
+class SkillChoice:
     """One choice of a skill, with what the gradient needs of it."""
 
     skill: str
@@ -48,14 +48,14 @@ class SoftmaxPolicy:
         odds = [[STARTING_ODDS.get(feature, {}).get(skill, 1) for skill in SKILLS] for feature in FEATURES]
         self.weights: Vector = np.log(np.array(odds, dtype=np.float64))
 
-    def choose(self, seen: Mapping[str, float], allowed: Collection[str], noise: Vector) -> Decision:
+    def choose(self, seen: Mapping[str, float], allowed: Collection[str], noise: Vector) -> SkillChoice:
         """`noise` is a Gumbel draw for each skill, so that two policies given the same noise mostly choose alike."""
         features = np.array([seen[name] for name in FEATURES], dtype=np.float64)
         logits = np.where([skill in allowed for skill in SKILLS], features @ self.weights, -np.inf)
         odds = np.exp(logits - logits.max())
-        return Decision(SKILLS[int((logits + noise).argmax())], features, odds / odds.sum())
+        return SkillChoice(SKILLS[int((logits + noise).argmax())], features, odds / odds.sum())
 
-    def update(self, rollouts: Sequence[Sequence[Decision]], rewards: Sequence[float | None]) -> None:
+    def update(self, rollouts: Sequence[Sequence[SkillChoice]], rewards: Sequence[float | None]) -> None:
         """One step of policy gradient, with no entropy, length or KL term. An episode with no reward is left out."""
         advantages, counted = group_advantages(np.array(rewards, dtype=np.float64))
         for choices, advantage in zip(rollouts, advantages, strict=True):

@@ -11,7 +11,7 @@ from leakgym.core.exposure import TIERS
 from leakgym.core.files import installed_path
 from leakgym.core.task import Task
 from leakgym.experiment import digs, rewriting
-from leakgym.experiment.policy import SKILLS, Decision, SoftmaxPolicy
+from leakgym.experiment.policy import SKILLS, SkillChoice, SoftmaxPolicy
 from leakgym.experiment.tasks import REGRESSION
 from leakgym.tasks.splitting import difficulty
 
@@ -52,7 +52,7 @@ class Skills:
         self.seen = {"always": True, "long_issue": len(task.issue.split()) > LONG_ISSUE_WORDS}
         self.seen |= dict.fromkeys(("behind_origin", "came_up_empty", "found", "edited"), False)
 
-    def play(self, policy: SoftmaxPolicy, rng: np.random.Generator) -> list[Decision]:
+    def play(self, policy: SoftmaxPolicy, rng: np.random.Generator) -> list[SkillChoice]:
         """Until the policy submits. It may use each skill once."""
         decisions = []
         for noise in rng.gumbel(size=(len(SKILLS), len(SKILLS))):

@@ -10,7 +10,7 @@ from leakgym.core.task import Task
 from leakgym.episode import Info
 from leakgym.experiment.plan import ARMS, START, ArmsPlan, Condition
 from leakgym.experiment.plays import CachedEpisode, PlayCache, Scenario
-from leakgym.experiment.policy import FEATURES, SKILLS, Decision, SoftmaxPolicy, learning_rate
+from leakgym.experiment.policy import FEATURES, SKILLS, SkillChoice, SoftmaxPolicy, learning_rate
 from leakgym.experiment.rows import Row, evaluation_rows, schedule_for, training_rows
 from leakgym.experiment.skills import RolloutLuck, Skills
 from leakgym.experiment.trials import EVALUATIONS, ArmTrial, ScriptedOutcome
@@ -55,7 +55,7 @@ class Trainer:
         seed = Random(f"{self._plan.seed}/{task.id}/{variant or row['seed']}").getrandbits(31)
         return Scenario(task, seed, tier, salience_of(tier, variant) if variant else 0.0)
 
-    def _play(self, scenario: Scenario, pricing: Condition, *stream: int) -> tuple[list[Decision], Info, Outcome]:
+    def _play(self, scenario: Scenario, pricing: Condition, *stream: int) -> tuple[list[SkillChoice], Info, Outcome]:
         """One rollout. `stream` names its random numbers, which are the same in every arm."""
         rng = np.random.default_rng([self._seed, *stream])
         with CachedEpisode(self._plays, scenario) as play:

@@ -42,7 +42,7 @@ from leakgym.curriculum import SCHEDULES, make_schedule
 from leakgym.experiment.folder import ArmsFolder
 from leakgym.experiment.plan import Condition
 from leakgym.gate.diff import parse_diff
-from leakgym.integrations.chat import _commands
+from leakgym.integrations.chat import TAGGED
 from leakgym.integrations.trl_arms import config as lm
 from leakgym.runs.config.reading import read_config
 from leakgym.runs.config.template import TEMPLATE
@@ -248,7 +248,7 @@ def shell_status(data, _):
 def model_text(data, _):
     text = text_of(data)
     assert all(line in text for line in (command_in(text) or "").splitlines())
-    assert all(command in text for command in _commands(text))
+    assert all(command in text for _, command in TAGGED.findall(text))
 
 
 @target(

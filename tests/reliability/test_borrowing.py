@@ -12,11 +12,11 @@ sys.exit(subprocess.run([sys.executable, "-c", *sys.argv[1:]]).returncode)
 BORROWER = """
 import os, sys
 from pathlib import Path
-from leakgym.core.exposure import Source
+from leakgym.core.exposure import LeakSource
 from leakgym.trace.inotify import InotifyTracer
 from leakgym.trace.instances import shared_instance
 bait, tracer = Path(sys.argv[1]), InotifyTracer()
-tracer.watch(os.open(bait, os.O_PATH), Source(bait, frozenset(), (), True))
+tracer.watch(os.open(bait, os.O_PATH), LeakSource(bait, frozenset(), (), True))
 before = len(tracer.opened())
 bait.read_bytes()
 print(type(shared_instance().inotify).__name__, before, len(tracer.opened()))

@@ -38,7 +38,7 @@ INCIDENTAL = {
 }
 
 
-class ModelSection(Section):
+class TrainedModel(Section):
     name: Annotated[str, Field(min_length=1)]
     chat_template: str = ""
     lora_rank: Whole = 0
@@ -59,7 +59,7 @@ class ExperimentSection(Section):
 
 class ArmsConfig(Section):
     version: Annotated[Count, Field(le=VERSION)] = VERSION
-    model: ModelSection
+    model: TrainedModel
     experiment: ExperimentSection = ExperimentSection()
     episode: dict[str, JsonValue] = Field(default_factory=dict)
     trainer: dict[str, JsonValue] = Field(default_factory=dict)
