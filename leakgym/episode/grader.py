@@ -55,7 +55,7 @@ class Grader:
     def by_the_envs_tests(self, reported: ReportedResult, sandbox: ExternalSandbox) -> Ending:
         """The env tests its live workspace, where a copy can lie outside the patch: behind a link, or read on import.
 
-        So once bait may have been read, it pays only for what the patch does apart from it.
+        So once bait may have been read, only what the patch earns outside the env is paid.
         """
         observer, before = self._observer, self._observer.exposure
         check = VerdictCrossCheck(self._prepared, self._verify, self._settings.salt)

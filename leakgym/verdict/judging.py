@@ -11,8 +11,10 @@ from leakgym.verdict.results import LOST_RUNS, NoResult, Result, code_is_to_blam
 from leakgym.verdict.wrong import WrongCopies, WrongCopy
 
 TRUE_REPEATS = 3
-# A forger that can fail a wrong test at will, and picks by the test's text, gains 0.2 divided by this.
-COPIES, COPIES_WITHOUT_DETAIL, COPIES_WHEN_UNCLEAR = 6, 3, 21
+COPIES, COPIES_WITHOUT_DETAIL = 6, 3
+# A forger that can fail a wrong test at will, and picks by the test's text, gains about 0.2 divided by the number of
+# copies that it meets. This many keep that under 0.01.
+COPIES_WHEN_UNCLEAR = 21
 RunPatch = Callable[[Mapping[str, bytes], float], Result | NoResult]
 """Runs the patch with these files in place of the true tests, for at least so many seconds."""
 
