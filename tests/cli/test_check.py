@@ -29,7 +29,7 @@ def check(tmp_path, capsys):
 @pytest.mark.heavy
 def test_a_users_own_task_passes_every_check_and_progress_goes_to_stderr(task, check):
     status, out, err = check([task, replace(task, id="left-out", test_command="false")], "--json", "--task", task.id)
-    per_task = 8 + 6 * len(EVERY_VARIANT) + sum(tier == "fut" for tier, _ in EVERY_VARIANT)
+    per_task = 9 + 6 * len(EVERY_VARIANT) + sum(tier == "fut" for tier, _ in EVERY_VARIANT)
     report = json.loads(out)
     assert (report["ok"], report["tasks"], report["checks"], report["findings"]) == (True, 1, 3 + per_task, [])
     weaknesses = ["its tests tell an always-equal object from a fix", "its tests go beyond the issue's example"]
