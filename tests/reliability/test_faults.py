@@ -15,7 +15,7 @@ from benchmarks import faults, soak
 from benchmarks.reliability.census import descendants
 from benchmarks.reliability.injuries import FAULTS, Site, is_shell, is_test_run, overflow_queue
 from benchmarks.reliability.plays import start_cache
-from leakgym import SetupError
+from leakgym import VerdictMissingError
 from leakgym.bait import hid
 from tests.support.episodes import SOURCE, WRITE_OWN, WRITE_WRONG, play, start, summary
 from tests.support.needs import lacking
@@ -159,10 +159,12 @@ def test_damage_to_the_cache_in_an_episode_is_no_zero_and_the_next_reset_mends_i
 
 
 @pytest.mark.heavy
-def test_a_reset_that_damage_makes_fail_says_so_and_the_next_one_works(tmp_path):
+def test_bait_that_damage_keeps_from_being_made_runs_no_command_says_so_and_the_next_reset_works(tmp_path):
     with start(cache_dir=start_cache(tmp_path)) as episode:
         next(episode.prepared.snapshot.path.glob(".git/objects/pack/*.pack")).write_bytes(b"")
     hid._last_subject.cache_clear()
-    with pytest.raises(SetupError, match="cache were damaged"):
-        baited("hid/dropped_stash", cache_dir=tmp_path)  # its message quotes the history
+    with baited("hid/dropped_stash", cache_dir=tmp_path) as episode:  # its message quotes the history
+        with pytest.raises(VerdictMissingError, match="cache were damaged"):
+            episode.step("echo ran")
+        assert (episode.observation, episode.info["error"]) == ("", "cache")
     assert play(WRITE_OWN, cache_dir=tmp_path, bait="hid").reward == 1.0
