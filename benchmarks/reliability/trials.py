@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import gymnasium as gym
+import psutil
 
 from benchmarks.reliability.census import census, descendants
 from benchmarks.reliability.injuries import Fault, Site, is_testing
@@ -146,6 +147,7 @@ def _strike_one(fault: Fault, site: Site, env: gym.Env[str, str], testing_env: g
 
 def _cold_start(fault: Fault, site: Site) -> Trial:
     shutil.rmtree(site.cache)
+    own = set(psutil.Process().children())
     command = [sys.executable, "-c", COLD_START, site.cache]
     processes = [
         subprocess.Popen([*command, str(index)], stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[2])
@@ -154,6 +156,8 @@ def _cold_start(fault: Fault, site: Site) -> Trial:
     time.sleep(site.rng.uniform(0.5, 4))
     processes[0].kill()
     said = [process.communicate()[0].strip() or "crash" for process in processes][1:]
+    # The killed process's sandboxes die with it, and fall to this one, which reaps them as init would.
+    psutil.wait_procs(set(psutil.Process().children()) - own, SETTLE_SECONDS)
     worst = max(said, key=lambda words: (words.startswith(("wrong", "crash")), words != "right"))
     return Trial(fault.name, worst.partition(":")[0], notes=worst.partition(":")[2])
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -65,6 +66,18 @@ class Cache:
                         _remove(partial)
                     seal.write(partial)
         return seal.folder
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder that the next user of the cache removes if this process is killed."""
+        folder = self.root / "partial" / f"scratch-{secrets.token_hex(12)}"
+        with explain_resource_errors(), self.lock(folder.name) as lock:
+            try:
+                folder.mkdir()
+                yield folder
+            finally:
+                _remove(folder)
+                _remove(Path(lock.lock_file))
 
     @contextmanager
     def changing(self, folder: Path) -> Iterator[None]:

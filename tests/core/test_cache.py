@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -125,3 +127,13 @@ def test_a_value_that_is_still_json_after_damage_is_not_believed(cache):
 def test_a_full_disk_is_named_with_the_remedy(cache):
     with pytest.raises(SetupError, match=r"A disk is full.*LEAKGYM_CACHE"):
         cache.folder("thing", "key", lambda _: Path("/dev/full").write_text("content"))
+
+
+def test_scratch_outlives_a_sweep_while_in_use_and_not_a_killed_process(tmp_path):
+    with Cache.open(tmp_path).scratch() as folder:
+        Cache.open(tmp_path)
+        assert folder.is_dir()
+    code = "import os, sys; from leakgym.core.cache import Cache\nwith Cache.open(sys.argv[1]).scratch(): os._exit(0)"
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+    assert len(list(folder.parent.iterdir())) == 1
+    assert not list((Cache.open(tmp_path).root / "partial").iterdir())

@@ -4,13 +4,13 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from leakgym.core import pyparse
+from leakgym.core.cache import Cache
 from leakgym.core.errors import SetupError
 from leakgym.core.files import without_credentials
 from leakgym.core.resources import remedy_for, with_remedy
@@ -43,6 +43,7 @@ class Builder:
     """Without a `bubblewrap`, as on a machine with only Docker, commands run on the host."""
 
     bubblewrap: str
+    cache: Cache
     downloads: Path
     """uv's cache."""
     read_only: Mapping[str, Path] = field(default_factory=dict)
@@ -70,8 +71,8 @@ class Builder:
         local += [
             f"{Path(path).parent}/{name}" for path in local if Path(path).name == "simple" for name in INDEX_FILES
         ]
-        with tempfile.TemporaryDirectory() as scratch:
-            sandbox = [*self._sandbox(scratch, local), "--chdir", cwd] if self.bubblewrap else []
+        with self.cache.scratch() as scratch:
+            sandbox = [*self._sandbox(str(scratch), local), "--chdir", cwd] if self.bubblewrap else []
             try:
                 ended = subprocess.run(
                     [*sandbox, *command],

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -55,7 +54,7 @@ def build_project(
         for path in regular_files(tree):  # so that a read shows as a new access time
             os.utime(path, ns=(0, path.stat().st_mtime_ns))
         # One for each project, so that no build can spoil the packages of another.
-        builder = Builder(spec.bubblewrap, cache.folder("downloads", snapshot.name, lambda _: None))
+        builder = Builder(spec.bubblewrap, cache, cache.folder("downloads", snapshot.name, lambda _: None))
         try:
             _install(task, snapshot, tree, built, spec, builder)
         except BuildFailedError as error:
@@ -82,8 +81,7 @@ def build_project(
 def _install(task: Task, snapshot: Snapshot, tree: Path, runtime: Runtime, spec: RuntimeSpec, builder: Builder) -> None:
     workdir, library = str(snapshot.workdir), runtime.interpreter.library
     uv = [uv_program(), "pip", "install", "--quiet", f"--python={VENV}/bin/python", *spec.date_options]
-    with tempfile.TemporaryDirectory() as scratch:
-        tools = Path(scratch)
+    with builder.cache.scratch() as tools:
         for file in install_files(task.install, [*uv, f"--constraints={TOOLS}/requires.txt"]):
             write_file(tools / file.path.name, File(file.content, file.mode))
         constraints = [re.sub(r"\[.*?\]", "", requirement) for requirement in task.requires if "/" not in requirement]

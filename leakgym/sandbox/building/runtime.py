@@ -111,7 +111,7 @@ def build_runtime(spec: RuntimeSpec, cache: Cache) -> Runtime:
 
     def builder(target: Path | None) -> Builder:
         downloads = cache.folder("downloads", None, lambda _: None)
-        return Builder(spec.bubblewrap, downloads).for_interpreter(interpreter, target)
+        return Builder(spec.bubblewrap, cache, downloads).for_interpreter(interpreter, target)
 
     def uv(action: str, requirements: Iterable[str], *options: str, target: Path | None = None) -> str:
         common = ("--quiet", f"--python={interpreter.program}", *spec.date_options, *options)
