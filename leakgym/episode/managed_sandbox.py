@@ -99,7 +99,8 @@ class ManagedSandbox:
         """Run our own scripts in turn, until one fails, with no output of the agent's jobs among theirs."""
         for _ in range(APART_TRIES):
             with self.workspace.paused():
-                for script in scripts:
+                # An empty script takes what a job printed just before it was paused.
+                for script in (":", *scripts) if self.workspace.has_background_processes() else scripts:
                     result = self.workspace.run_apart(script, timeout=seconds, max_output=max_output)
                     if not result or result.exit_code:
                         break

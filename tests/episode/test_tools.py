@@ -63,7 +63,7 @@ def test_an_edit_keeps_line_endings_other_encodings_and_the_mode(episode):
 
 
 def test_a_large_file_is_edited_whole_beside_a_noisy_job_and_a_broken_shell(episode):
-    episode.step("seq 100000 >big; base64() { :; }; PATH=/none; while :; do echo noise; /bin/sleep .01; done &")
+    episode.step("seq 100000 >big; base64() { :; }; PATH=/none; while :; do echo noise; /bin/sleep .001; done &")
     assert edit(episode, "str_replace", "big", old_str="\n77777\n", new_str="\nx\n").info["exit_code"] == 0
     view = edit(episode, "view", "big").observation
     assert len(view) <= 20_000 and "view_range" in view and "noise" not in view

@@ -1,5 +1,6 @@
 import ast
-from importlib.resources import files
+import inspect
+import shlex
 
 import pytest
 
@@ -61,7 +62,7 @@ def test_module_level_code_and_messages_stay():
 
 
 def test_nearly_every_bug_in_real_code_parses_and_quotes_none_of_it():
-    content = (files("leakgym.tasks") / "rows.py").read_bytes()
+    content = inspect.getsource(shlex).encode()
     found, parsed = list(mutations("a.py", content)), 0
     for mutation in found[::5]:
         try:
