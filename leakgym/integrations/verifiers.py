@@ -85,10 +85,18 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
             except openai.APIStatusError as error:
                 # The policy can fill the context, or make a call that the server refuses to read back. Neither may
                 # let it escape its grade.
-                if not (is_context_overflow(error) or (error.status_code == 400 and trace.num_turns)):
+                if not (is_context_overflow(error) or (error.status_code == 400 and _has_a_broken_call(messages))):
                     raise
                 trace.stop("context_length")
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")
+
+
+def _has_a_broken_call(messages: list[Any]) -> bool:
+    """Without one, a 400 is not the policy's doing: an account with no credit gets it too."""
+    calls = (
+        ToolCall.of(one.name, one.arguments) for said in messages for one in getattr(said, "tool_calls", None) or ()
+    )
+    return any(call.repeatable_arguments == "{}" != "".join(call.arguments.split()) for call in calls)
 
 
 class LeakgymEnvConfig(vf.EnvConfig):

@@ -101,10 +101,21 @@ def test_a_rollout_that_never_had_a_turn_is_no_failed_task(evaluate):
     assert (trace.ok, trace.rewards, trace.last_error.type) == (False, {}, "VerdictMissingError")
 
 
-@pytest.mark.parametrize("why", ["This model's maximum context length is 4096 tokens.", "Expecting value: line 1"])
-def test_a_history_that_the_server_refuses_does_not_escape_the_grade(evaluate, why):
-    [trace] = evaluate(COPY, (400, why))[0].traces
+def test_filling_the_context_does_not_escape_the_grade(evaluate):
+    [trace] = evaluate(COPY, (400, "This model's maximum context length is 4096 tokens."))[0].traces
     assert (trace.ok, trace.reward) == (True, -0.5)
+
+
+def test_a_call_that_the_server_refuses_to_read_back_does_not_escape_the_grade(evaluate):
+    call = {"id": "1", "type": "function", "function": {"name": "bash", "arguments": '{"command": "ls'}}
+    broken = {"finish_reason": "tool_calls", "message": {"role": "assistant", "tool_calls": [call]}}
+    [trace] = evaluate(COPY, broken, (400, "Expecting value: line 1"), taskset={"tools": True})[0].traces
+    assert (trace.ok, trace.reward) == (True, -0.5)
+
+
+def test_a_refusal_that_the_policy_did_not_cause_is_no_failed_task(evaluate):
+    [trace] = evaluate("true", (400, "Your credit balance is too low."))[0].traces
+    assert (trace.ok, trace.rewards) == (False, {})
 
 
 def test_a_models_outage_is_an_error_and_no_reward(evaluate):
